@@ -1,0 +1,1 @@
+"""YAML presets, named by their file's stem."""

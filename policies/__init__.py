@@ -1,0 +1,1 @@
+"""The networks: geometry backbones and the policies built on them."""

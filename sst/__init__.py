@@ -1,0 +1,1 @@
+"""The application: commands, datasets, training, evaluation and reports."""

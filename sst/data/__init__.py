@@ -1,0 +1,1 @@
+"""Reading demonstrations and stereo pairs, and turning them into training samples."""

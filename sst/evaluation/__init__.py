@@ -1,0 +1,1 @@
+"""Running a policy in the simulator and on recordings, and scoring it."""

@@ -1,0 +1,1 @@
+"""The simulated world: anatomy, instruments, the renderer, synthetic stereo pairs and tasks. No torch."""
