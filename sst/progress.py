@@ -1,0 +1,29 @@
+"""Notes and progress bars, on stderr."""
+
+from collections.abc import Iterable, Iterator
+from time import monotonic
+from typing import TypeVar
+
+from rich.console import Console
+from rich.progress import track
+
+T = TypeVar("T")
+_console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+_LOG_PERIOD_S = 30.0
+
+
+def note(message: str) -> None:
+    _console.print(message)
+
+
+def progress(items: Iterable[T], description: str, total: int) -> Iterator[T]:
+    """A live bar in a terminal; in a log file, a line every half minute."""
+    if _console.is_terminal:
+        yield from track(items, description, total, console=_console)
+        return
+    start = shown = monotonic()
+    for done, item in enumerate(items, 1):
+        yield item
+        if done == total or monotonic() - shown > _LOG_PERIOD_S:
+            shown = monotonic()
+            note(f"{description}: {done}/{total} in {shown - start:.0f} s")
