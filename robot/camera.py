@@ -1,7 +1,10 @@
 """A stereo endoscope's calibration, in OpenCV's conventions: x right, y down, pixel centres at whole numbers."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
 
+import cv2
 import numpy as np
 
 from robot.frames import make_pose
@@ -9,10 +12,39 @@ from robot.frames import make_pose
 Size = tuple[int, int]  # (height, width) in pixels
 
 
+def same_aspect(a: Size, b: Size) -> bool:
+    """To within the rounding of a side, as in 854x480 for 16:9."""
+    return abs(a[0] * b[1] / (a[1] * b[0]) - 1) < 0.005
+
+
+def size_text(size: Size) -> str:
+    """Width first, as people write it."""
+    return f"{size[1]}x{size[0]}"
+
+
+def pixel_scaling(source: Size, target: Size) -> np.ndarray:
+    """The 3x3 map from an image's pixel coordinates to those of the same image resized."""
+    y, x = np.divide(target, source)
+    return np.array([[x, 0, (x - 1) / 2], [0, y, (y - 1) / 2], [0, 0, 1]])
+
+
 @dataclass(frozen=True)
 class Camera:
     matrix: np.ndarray  # 3x3
     distortion: np.ndarray  # OpenCV's coefficients
+
+    def project(self, points: np.ndarray) -> np.ndarray:
+        """(N, 3) points or rays in this camera's frame, to (N, 2) pixels."""
+        pixels, _ = cv2.projectPoints(points[:, None], np.zeros(3), np.zeros(3), self.matrix, self.distortion)
+        return pixels.reshape(-1, 2)
+
+    def rays(self, pixels: np.ndarray) -> np.ndarray:
+        """(N, 2) pixels, to the (N, 3) points at z = 1 that they see."""
+        # The default of five iterations leaves an endoscope's corners pixels out. OpenCV 5 merged the two functions.
+        undistort: Any = getattr(cv2, "undistortPointsIter", cv2.undistortPoints)
+        until = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 100, 1e-4)
+        xy = undistort(pixels[:, None].astype(float), self.matrix, self.distortion, R=None, P=None, criteria=until)
+        return np.column_stack([xy.reshape(-1, 2), np.ones(len(pixels))])
 
 
 @dataclass(frozen=True)
@@ -34,3 +66,34 @@ class StereoCalibration:
     @property
     def baseline_m(self) -> float:
         return float(np.linalg.norm(self.right_from_left[:3, 3]))
+
+    def resized(self, size: Size) -> "StereoCalibration":
+        """The calibration of the same images, stretched to `size`."""
+        scaling = pixel_scaling(self.size, size)
+        left, right = (replace(eye, matrix=scaling @ eye.matrix) for eye in (self.left, self.right))
+        return StereoCalibration(size, left, right, self.right_from_left)
+
+    def rectified_from_left(self) -> np.ndarray:
+        """The rotation to the frame whose x runs from the left eye to the right, and whose z is nearest to theirs."""
+        rotation, translation = self.right_from_left[:3, :3], self.right_from_left[:3, 3]
+        x = -rotation.T @ translation
+        y = np.cross(rotation[2] + (0, 0, 1), x)
+        axes = np.stack([x, y, np.cross(x, y)])
+        return axes / np.linalg.norm(axes, axis=1, keepdims=True)
+
+    def to_json(self) -> dict[str, Any]:
+        eyes = {
+            name: {"matrix": eye.matrix.tolist(), "distortion": eye.distortion.tolist()}
+            for name, eye in (("left", self.left), ("right", self.right))
+        }
+        height, width = map(int, self.size)
+        return {"width": width, "height": height, **eyes, "right_from_left_m": self.right_from_left.tolist()}
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> "StereoCalibration":
+        left, right = (
+            Camera(np.array(eye["matrix"], float).reshape(3, 3), np.array(eye["distortion"], float).ravel())
+            for eye in (data["left"], data["right"])
+        )
+        right_from_left = np.array(data["right_from_left_m"], float).reshape(4, 4)
+        return cls((int(data["height"]), int(data["width"])), left, right, right_from_left)
