@@ -1,0 +1,12 @@
+# Fine-tunes every parameter of the MASt3R that --geometry names, at the paper's size, batch and learning rate.
+trains: geometry
+backbone: mast3r
+size: [288, 512]
+epochs: 10
+batch_size: 2
+optimiser: adamw
+lr: 1.0e-5
+weight_decay: 0.05
+schedule: cosine
+clip: 1.0
+save_every: 5000

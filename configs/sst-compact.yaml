@@ -1,0 +1,20 @@
+# SST on the compact backbone, with 3-D landmarks: small enough to train and run on a CPU.
+trains: policy
+backbone: compact
+size: [144, 256]
+rate_hz: 10
+chunk_s: 1.2
+codec: step-delta
+model:
+  width: 96
+  layers: 2
+  heads: 4
+  level_width: 24
+  landmarks: 12
+  token_dropout: 0.5
+  loss: l1
+steps: 3000
+batch_size: 32
+optimiser: adamw
+lr: 2.0e-3
+schedule: cosine

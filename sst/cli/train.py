@@ -1,0 +1,54 @@
+"""`sst-train policy` and `sst-train geometry`."""
+
+import argparse
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import tyro
+
+from sst.cli.common import show_result, user_errors
+from sst.settings import ALTERNATIVES, GeometryTraining, PolicyTraining, TrainingSettings, read_config
+from sst.typed import build
+
+KINDS = (PolicyTraining, GeometryTraining)
+
+
+def main(argv: list[str] | None = None) -> None:
+    with user_errors():
+        settings = parse(sys.argv[1:] if argv is None else argv)
+        if isinstance(settings, PolicyTraining):
+            from sst.training.policy import describe_policy, train_policy
+
+            result = train_policy(settings)
+            show_result(result, describe_policy(result), settings.json)
+        elif isinstance(settings, GeometryTraining):
+            from sst.training.geometry import describe_geometry, train_geometry
+
+            result = train_geometry(settings)
+            show_result(result, describe_geometry(result), settings.json)
+
+
+def parse(argv: list[str]) -> TrainingSettings:
+    """`--config` is read first, because it supplies the other flags' defaults."""
+    early = argparse.ArgumentParser("sst-train", add_help=False, allow_abbrev=False)
+    early.add_argument("--config")
+    config = early.parse_known_args(argv)[0].config
+    defaults = {kind.trains: _defaults(kind, config if argv[:1] == [kind.trains] else None) for kind in KINDS}
+    settings = tyro.extras.overridable_config_cli(
+        {name: (default.__doc__ or "", default) for name, default in defaults.items()},
+        prog="sst-train",
+        args=argv,
+        config=(tyro.conf.FlagCreatePairsOff,),
+    )
+    flags = {word.partition("=")[0].removeprefix("--").replace("-", "_") for word in argv if word.startswith("--")}
+    cleared: dict[str, Any] = {b: None for a, b in ALTERNATIVES.items() if a in flags and b not in flags}
+    return replace(settings, **cleared)
+
+
+def _defaults(kind: type[TrainingSettings], config: str | None) -> TrainingSettings:
+    values = read_config(kind, config)
+    required = [name for name in ("data", "out") if name not in values]
+    defaults = build(kind, dict.fromkeys(required, Path()) | values, values["config"])
+    return replace(defaults, **dict.fromkeys(required, tyro.MISSING))

@@ -1,0 +1,179 @@
+"""The training commands' settings: a preset, then a YAML file, then flags. No torch, so that `--help` is quick."""
+
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, ClassVar, Literal, TypeVar
+
+import yaml
+
+from policies.settings import CompactSettings, SSTSettings
+from robot.errors import InputError
+from sst.typed import build
+
+MAX_SIDE = 2048
+MAX_CHUNK_STEPS = 1000
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingSettings:
+    trains: ClassVar[str]  # The subcommand, which each preset names.
+    default_preset: ClassVar[str]
+
+    data: Path
+    """The folder to learn from."""
+    out: Path
+    """The run's folder. The same command again resumes an unfinished run."""
+    config: str = ""
+    """A preset's name or a YAML file. Flags override it."""
+    geometry: str | None = None
+    """A geometry model: a run, a MASt3R checkpoint file or a Hub name."""
+    backbone: Literal["compact", "mast3r"] = "compact"
+    """The kind of geometry model that these settings are meant for."""
+    size: tuple[int, int] = (144, 256)
+    """The working height and width of the images; multiples of 16."""
+    steps: int | None = None
+    """Optimiser steps."""
+    epochs: int = 100
+    """Passes over the training samples, in place of a number of steps."""
+    batch_size: int = 32
+    """Samples a step."""
+    optimiser: Literal["adam", "adamw"] = "adamw"
+    """Adam adds weight decay to the gradient; AdamW applies it apart."""
+    lr: float = 2e-3
+    """The highest learning rate."""
+    weight_decay: float = 1e-4
+    """Weight decay."""
+    schedule: Literal["cosine", "constant"] = "cosine"
+    """`cosine` warms up over the first 5% of the steps, then decays to zero."""
+    clip: float | None = 1.0
+    """The largest gradient norm."""
+    save_every: int = 500
+    """Steps between validations and saves."""
+    seed: int = 0
+    """Decides the first weights, the batches and the held-out episodes."""
+    json: bool = False
+    """Print the result as one JSON object."""
+
+    def __post_init__(self) -> None:
+        _check_positive(self, "steps", "epochs", "batch_size", "lr", "clip", "save_every")
+        _check(self, "weight_decay", 0 <= self.weight_decay <= 1, "from 0 to 1")
+        _check(self, "seed", 0 <= self.seed < 2**32, "from 0 to 2^32 - 1")
+        fits = all(0 < side <= MAX_SIDE and side % 16 == 0 for side in self.size)
+        _check(self, "size", fits, f"a height and a width that are multiples of 16, up to {MAX_SIDE}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class GeometryTraining(TrainingSettings):
+    """Train a stereo geometry model on pairs from `sst-data synth`, from scratch or from `--geometry`."""
+
+    trains = "geometry"
+    default_preset = "geometry"
+
+    model: CompactSettings = field(default_factory=CompactSettings)
+    """The compact model's sizes, when it is trained from scratch."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PolicyTraining(TrainingSettings):
+    """Train a policy on demonstrations, over a frozen geometry model: by default the shipped compact one."""
+
+    trains = "policy"
+    default_preset = "sst-compact"
+
+    calibration: tuple[Path, ...] = ()
+    """The endoscope's calibration file or files."""
+    cache: Path | None = None
+    """Where to keep the frozen features, so that runs can share them. By default, `cache` in the run's folder."""
+    rate_hz: float | None = None
+    """Actions a second. None keeps the recording's rate."""
+    chunk_s: float | None = None
+    """How far ahead one prediction reaches, in seconds."""
+    chunk_steps: int = 100
+    """The actions in one prediction, in place of a time."""
+    codec: Literal["step-delta", "hybrid-relative"] = "step-delta"
+    """How motion is written as actions."""
+    model: SSTSettings = field(default_factory=SSTSettings)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_positive(self, "rate_hz", "chunk_s", "chunk_steps")
+        model = self.model
+        _check_positive(model, "width", "layers", "heads", "level_width")
+        _check(model, "width", model.width % 4 == model.width % model.heads == 0, "a multiple of 4 and of `heads`")
+        _check(model, "landmarks", model.landmarks == 0 or model.landmarks > 1, "0, or at least 2")
+        _check(model, "token_dropout", 0 <= model.token_dropout < 1, "at least 0 and under 1")
+        _check(model, "token_dropout", bool(model.landmarks) or not model.token_dropout, "0 without landmarks")
+        _check(model, "landmarks", self.backbone == "compact" or not model.landmarks, "0 without the compact backbone")
+
+    def steps_per_chunk(self, rate_hz: float) -> int:
+        steps = self.chunk_steps if self.chunk_s is None else round(self.chunk_s * rate_hz)
+        if not 1 <= steps <= MAX_CHUNK_STEPS:
+            raise InputError(
+                f"A chunk would have {steps} steps at {rate_hz:g} Hz, but needs 1 to {MAX_CHUNK_STEPS}. "
+                "Change --chunk-s, --chunk-steps or --rate-hz."
+            )
+        return steps
+
+
+def _check(settings: object, name: str, holds: bool, rule: str) -> None:
+    if not holds:
+        raise InputError(f"The setting `{name}` must be {rule}, not {getattr(settings, name)}.")
+
+
+def _check_positive(settings: object, *names: str) -> None:
+    for name in names:
+        value = getattr(settings, name)
+        _check(settings, name, value is None or 0 < value < float("inf"), "positive and finite")
+
+
+S = TypeVar("S", bound=TrainingSettings)
+
+# Two ways to give one length. The value wins unless it is None, so giving the key alone clears the value.
+ALTERNATIVES = {"epochs": "steps", "chunk_steps": "chunk_s"}
+
+
+def load_settings(kind: type[S], config: str | None = None, **overrides: Any) -> S:
+    """For example `load_settings(PolicyTraining, data=demos, out=run, steps=100, model={"width": 64})`."""
+    return build(kind, _overlay(read_config(kind, config), overrides), config or kind.default_preset)
+
+
+def read_config(kind: type[TrainingSettings], config: str | None) -> dict[str, Any]:
+    """A preset's values; or a file's, over the preset that its `config` key names, or else over the default one."""
+    config = config or kind.default_preset
+    presets = _presets(kind.trains)
+    if config in presets:
+        return presets[config] | {"config": config}
+    if not Path(config).is_file():
+        raise _unknown_preset(config, kind, "is neither a file nor a preset")
+    try:
+        values = yaml.safe_load(Path(config).read_bytes()) or {}
+    except yaml.YAMLError as error:
+        raise InputError(f"{config} is not valid YAML: {error}") from None
+    if not isinstance(values, dict) or values.pop("trains", kind.trains) != kind.trains:
+        raise InputError(f"{config} must hold `name: value` settings for `sst-train {kind.trains}`.")
+    base = str(values.get("config", kind.default_preset))
+    if base not in presets:
+        raise _unknown_preset(base, kind, f"(`config` in {config}) is not a preset")
+    return _overlay(presets[base], values) | {"config": config}
+
+
+def _presets(trains: str) -> dict[str, dict[str, Any]]:
+    found = (file for file in files("configs").iterdir() if file.name.endswith(".yaml"))
+    presets = {file.name.removesuffix(".yaml"): yaml.safe_load(file.read_bytes()) for file in found}
+    return {name: values for name, values in sorted(presets.items()) if values.pop("trains", None) == trains}
+
+
+def _unknown_preset(name: str, kind: type[TrainingSettings], fault: str) -> InputError:
+    presets = list(_presets(kind.trains))
+    nearest = "".join(f" Did you mean {match}?" for match in get_close_matches(name, presets, 1))
+    return InputError(f"{name} {fault} of `sst-train {kind.trains}`.{nearest} The presets are {', '.join(presets)}.")
+
+
+def _overlay(base: dict[str, Any], top: dict[str, Any]) -> dict[str, Any]:
+    merged = base | {cleared: None for given, cleared in ALTERNATIVES.items() if given in top}
+    for key, value in top.items():
+        nested = isinstance(value, dict) and isinstance(base.get(key), dict)
+        merged[key] = base[key] | value if nested else value
+    return merged

@@ -1,0 +1,87 @@
+"""A run's folder: who may write to it, and whether a command continues the run that is there."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from robot.errors import InputError
+from sst.model_files import read_json, reading, write_json
+from sst.progress import note
+from sst.settings import TrainingSettings
+
+VERSION = 1
+RECORD = "run.json"
+RESUME = "resume.safetensors"
+_FIRST_FILES = {".lock", f".{RECORD}.partial"}
+# These may change on resuming: inputs are compared by content, and the rest do not affect the weights.
+_FREE = {"data", "geometry", "calibration", "out", "cache", "config", "json", "save_every"}
+
+
+def check_unused(folder: Path) -> None:
+    """Refuse a folder that holds anything but an unfinished run."""
+    if (folder / RECORD).exists():
+        if read_json(folder / RECORD, VERSION).get("finished"):
+            raise InputError(f"{folder} holds a finished run. Choose another --out, or delete it to train again.")
+    elif folder.exists() and (folder.is_file() or {file.name for file in folder.iterdir()} - _FIRST_FILES):
+        raise InputError(f"{folder} is in use, and is not a training run. Choose a new or empty folder for --out.")
+
+
+def check_saved(folder: Path, description: str, trains: str) -> None:
+    """For those who load a run: it must be of the right kind and have a save, and is remarked on if unfinished."""
+    if not (folder / RECORD).exists():
+        return
+    record = read_json(folder / RECORD, VERSION)
+    if record.get("trains") != trains:
+        raise InputError(f"{folder} is a run of `sst-train {record.get('trains')}`. Name a {trains} run instead.")
+    if record.get("finished"):
+        return
+    if not (folder / description).exists():
+        raise InputError(f"{folder} has no saved model yet. Run its `sst-train` command again to finish it.")
+    note(f"{folder} has not finished training; using its latest save.")
+
+
+@contextmanager
+def claim(settings: TrainingSettings, inputs: Mapping[str, str]) -> Iterator[None]:
+    """Hold the folder for this run, and mark it finished if the block ends well. `inputs` are digests, by name."""
+    folder = settings.out
+    check_unused(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / ".lock")
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"Another run is training in {folder}. Wait for it, or choose another --out.") from None
+    try:
+        check_unused(folder)
+        values = json.loads(json.dumps(asdict(settings), default=str))
+        record = {"version": VERSION, "trains": settings.trains, "settings": values, "inputs": dict(inputs)}
+        if (folder / RESUME).exists():
+            _check_same(folder, record)
+        write_json(folder / RECORD, record)
+        yield
+        write_json(folder / RECORD, record | {"finished": True})
+        (folder / RESUME).unlink()
+    finally:
+        lock.release()
+
+
+def _check_same(folder: Path, record: Mapping[str, Any]) -> None:
+    saved = read_json(folder / RECORD, VERSION)
+    with reading(folder / RECORD):
+        before, inputs = dict(saved["settings"]), dict(saved["inputs"])
+    changes = [
+        f"{name} was {before.get(name)} and is now {value}"
+        for name, value in record["settings"].items()
+        if name not in _FREE and before.get(name) != value
+    ]
+    changes += [f"the {name} changed" for name, digest in record["inputs"].items() if inputs.get(name) != digest]
+    if changes:
+        raise InputError(
+            f"{folder} holds a different unfinished run: {'; '.join(changes)}. "
+            f"Repeat the settings in its {RECORD} to resume it, or choose another --out."
+        )

@@ -1,0 +1,196 @@
+"""The one trainer, for any module with a `loss(batch)`.
+
+A step's batch and random numbers depend only on the seed and the step's number, so resuming needs no more than the
+weights, the optimiser's moments and that number.
+"""
+
+import json
+import math
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from accelerate import Accelerator, PartialState
+from safetensors import safe_open
+from torch import Tensor, nn
+from torch.utils.data import DataLoader, Dataset
+from torch.utils.tensorboard import SummaryWriter
+
+from policies.geometry.precision import fast_dtype
+from robot.errors import InputError
+from sst.model_files import reading, write_json, write_tensors
+from sst.progress import note, progress
+from sst.settings import TrainingSettings
+from sst.training.run_folder import RESUME
+
+HISTORY = "history.json"
+LOG_EVERY = 10
+WARM_UP = 0.05
+
+History = dict[str, list[dict[str, float]]]  # "loss" and "validation": rows that each have a "step".
+
+
+@dataclass(frozen=True)
+class Job:
+    model: Any  # An `nn.Module` with `loss(batch)`.
+    samples: int
+    gather: Callable[[np.ndarray], Mapping[str, Tensor]]  # From the samples' numbers to a batch.
+    validate: Callable[[], dict[str, float]]  # Called in evaluation mode, without gradients.
+    export: Callable[[], None]  # Writes the model as its users load it.
+    autocast: bool = False  # Only for losses that carry no coordinates: bfloat16 rounds 100 mm to 0.5 mm.
+    slow_samples: bool = False  # Whether `gather` decodes files, so that a GPU needs worker processes.
+
+
+def device() -> torch.device:
+    return PartialState().device
+
+
+def train(job: Job, settings: TrainingSettings) -> tuple[int, dict[str, float]]:
+    """Train in a claimed run folder. Returns the number of steps and the last validation."""
+    steps = settings.steps or math.ceil(settings.epochs * job.samples / settings.batch_size)
+    accelerator = Accelerator()
+    model = job.model.to(accelerator.device).train()
+    parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
+    kind = torch.optim.AdamW if settings.optimiser == "adamw" else torch.optim.Adam
+    optimiser = kind(parameters, settings.lr, weight_decay=settings.weight_decay, fused=True)
+    start, history = _restore(settings.out / RESUME, model, optimiser)
+    objective, stepper = accelerator.prepare(_Objective(job, accelerator.device), optimiser)
+    workers = min(8, (os.cpu_count() or 1) - 1) if job.slow_samples and accelerator.device.type != "cpu" else 0
+    batches = DataLoader(_Batches(job, settings), None, sampler=range(start, steps), num_workers=workers)
+    losses: list[float] = []
+
+    with _flushed_denormals(), SummaryWriter(str(settings.out / "tensorboard"), purge_step=start + 1) as board:
+        for step, batch in enumerate(progress(batches, "Training", steps - start), start + 1):
+            _seed(settings.seed, step, 1)
+            optimiser.param_groups[0]["lr"] = learning_rate(settings, step, steps)
+            loss = objective({name: x.to(accelerator.device, non_blocking=True) for name, x in batch.items()})
+            accelerator.backward(loss)
+            if settings.clip is not None:
+                nn.utils.clip_grad_norm_(parameters, settings.clip, foreach=True)
+            stepper.step()
+            stepper.zero_grad()
+            losses.append(loss.item())
+
+            saving = step % settings.save_every == 0 or step == steps
+            if not math.isfinite(losses[-1]) or (saving and not all(p.isfinite().all() for p in parameters)):
+                kept = f"{settings.out} keeps the last good save" if history["validation"] else "Nothing was saved"
+                raise InputError(f"Training became non-finite at step {step}. {kept}. Try a lower --lr.")
+            if saving or step % LOG_EVERY == 0:
+                _log(history, board, "loss", step, {"loss": float(np.mean(losses))})
+                losses.clear()
+            if saving:
+                _log(history, board, "validation", step, _validate(job))
+                last = history["loss"][-1] | history["validation"][-1]
+                note(f"Step {step}: " + ", ".join(f"{name} {x:.4g}" for name, x in last.items() if name != "step"))
+                job.export()
+                write_json(settings.out / HISTORY, history)
+                _save(settings.out / RESUME, model, optimiser, history)
+    return steps, {name: value for name, value in history["validation"][-1].items() if name != "step"}
+
+
+def learning_rate(settings: TrainingSettings, step: int, steps: int) -> float:
+    """Steps count from 1."""
+    if settings.schedule == "constant":
+        return settings.lr
+    return settings.lr * min(1.0, step / (WARM_UP * steps)) * (1 + math.cos(math.pi * (step - 1) / steps)) / 2
+
+
+class _Objective(nn.Module):
+    """Makes the loss the forward pass, which is what accelerate wraps."""
+
+    def __init__(self, job: Job, device: torch.device) -> None:
+        super().__init__()
+        self.model = job.model
+        reduced = job.autocast and fast_dtype(device) == torch.bfloat16
+        self.precision = torch.autocast(device.type, torch.bfloat16, enabled=reduced)
+
+    def forward(self, batch: Mapping[str, Tensor]) -> Tensor:
+        with self.precision:
+            return self.model.loss(batch)
+
+
+class _Batches(Dataset):
+    """Item n is the batch that follows n steps. Each epoch is a new shuffle, and a batch may span two."""
+
+    def __init__(self, job: Job, settings: TrainingSettings) -> None:
+        self.gather, self.samples = job.gather, job.samples
+        self.seed, self.batch_size = settings.seed, settings.batch_size
+        self.epoch, self.order = -1, np.empty(0, int)
+
+    def __getitem__(self, done: int) -> Mapping[str, Tensor]:
+        _seed(self.seed, done, 0)
+        first = done * self.batch_size
+        return self.gather(np.array([self._sample(position) for position in range(first, first + self.batch_size)]))
+
+    def _sample(self, position: int) -> int:
+        epoch, place = divmod(position, self.samples)
+        if epoch != self.epoch:
+            self.epoch, self.order = epoch, np.random.default_rng([self.seed, epoch]).permutation(self.samples)
+        return self.order[place]
+
+
+def _seed(*keys: int) -> None:
+    seed = int(np.random.SeedSequence(keys).generate_state(1)[0])
+    torch.default_generator.manual_seed(seed)  # `torch.manual_seed` also records a stack trace, which is slow.
+    if torch.cuda.is_initialized():
+        torch.cuda.manual_seed(seed)
+
+
+@contextmanager
+def _flushed_denormals() -> Iterator[None]:
+    """Sharp softmaxes make denormal numbers, on which a CPU is many times slower."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+
+
+@torch.no_grad()
+def _validate(job: Job) -> dict[str, float]:
+    job.model.eval()
+    metrics = job.validate()
+    job.model.train()
+    return metrics
+
+
+def _log(history: History, board: SummaryWriter, section: str, step: int, values: dict[str, float]) -> None:
+    history[section].append({"step": step, **values})
+    for name, value in values.items():
+        board.add_scalar(f"{section}/{name}", value, step)
+
+
+def _weights(model: nn.Module) -> Sequence[tuple[str, Tensor]]:
+    return list(chain(model.named_parameters(), model.named_buffers()))
+
+
+def _save(path: Path, model: nn.Module, optimiser: torch.optim.Optimizer, history: History) -> None:
+    tensors = dict(_weights(model))
+    for name, parameter in model.named_parameters():
+        tensors |= {f"{name}/{key}": value for key, value in optimiser.state.get(parameter, {}).items()}
+    write_tensors(path, tensors, {"history": json.dumps(history)})
+
+
+@torch.no_grad()
+def _restore(path: Path, model: nn.Module, optimiser: torch.optim.Optimizer) -> tuple[int, History]:
+    if not path.exists():
+        return 0, {"loss": [], "validation": []}
+    with reading(path), safe_open(path, "pt") as file:
+        stored = set(file.keys())
+        for name, tensor in _weights(model):
+            tensor.copy_(file.get_tensor(name))
+            if f"{name}/step" in stored:  # A parameter has no moments until its first gradient.
+                state = optimiser.state[tensor]
+                state["step"] = file.get_tensor(f"{name}/step").to(tensor.device, copy=True)
+                for key in ("exp_avg", "exp_avg_sq"):  # Fused Adam needs the parameter's own memory layout.
+                    state[key] = torch.empty_like(tensor).copy_(file.get_tensor(f"{name}/{key}"))
+        history = json.loads(file.metadata()["history"])
+        step = history["validation"][-1]["step"]
+    note(f"Resuming after step {step}.")
+    return step, history
