@@ -1,0 +1,145 @@
+"""MASt3R as a geometry backbone: features, precision, disparity and the training loss."""
+
+import numpy as np
+import pytest
+import torch
+from golden_rule import GOLDEN, golden_images, golden_model, read_case
+from hypothesis import given
+from hypothesis import strategies as st
+from safetensors.torch import load_file
+from scipy.spatial.transform import Rotation
+
+from policies.geometry.mast3r.disparity import disparity_from_points
+from policies.geometry.mast3r.heads import PointMap
+from policies.geometry.precision import CastOnceLinear, fast_dtype
+
+SMALL = GOLDEN / "golden-small.safetensors"
+CASE = read_case(SMALL)
+TINY = CASE | {"height": 32, "width": 48}
+HEIGHT, WIDTH, FOCAL, BASELINE = 48, 64, 70.0, 0.005
+
+
+@pytest.fixture(scope="module")
+def model():
+    return golden_model(CASE)
+
+
+@pytest.mark.parametrize(("dtype", "low", "high"), [(torch.float32, 0, 3e-5), (torch.bfloat16, 1e-4, 3e-2)])
+def test_features_are_the_hooked_levels_side_by_side(monkeypatch, dtype, low, high):
+    monkeypatch.setattr("policies.geometry.mast3r.model.fast_dtype", lambda device: dtype)
+    model, golden = golden_model(CASE).requires_grad_(False), load_file(SMALL)
+    model.drop_heads()
+    grids = [torch.cat([golden[f"view{v}.{name}"] for name in ("enc", "dec6", "dec9", "dec12")], -1) for v in (1, 2)]
+    expected = torch.cat([grid.unflatten(1, (5, 7)) for grid in grids], 2)
+    tokens = model.features(*golden_images(CASE), torch.eye(4))["tokens"]
+    assert tokens.shape == (2, 5, 14, sum(model.level_widths))
+    assert low <= (tokens - expected).norm() / expected.norm() <= high
+    assert {x.dtype for x in (tokens, *model.state_dict().values())} == {torch.float32}
+
+
+@pytest.mark.parametrize(("avx512", "amx"), [(False, False), (True, False), (False, True)])
+def test_a_cpu_gets_bfloat16_only_with_instructions_for_it(monkeypatch, avx512, amx):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: avx512)
+    monkeypatch.setattr(torch.cpu, "_is_amx_tile_supported", lambda: amx)
+    assert fast_dtype("cpu") == (torch.bfloat16 if avx512 or amx else torch.float32)
+
+
+def test_a_frozen_weight_is_cast_once_until_it_changes():
+    layer, x = CastOnceLinear(4, 4).requires_grad_(False), torch.ones(1, 4)
+    with torch.no_grad(), torch.autocast("cpu", torch.bfloat16):
+        layer(x)
+        cast = layer._cast
+        layer(x)
+        assert cast is not None and layer._cast is cast
+        layer.load_state_dict({"weight": torch.eye(4), "bias": torch.ones(4)})
+        assert layer(x).tolist() == [[2, 2, 2, 2]]
+
+
+def stereo_scene(seed, relief, tilt):
+    """Exact point maps of a surface for two unequal, converging cameras, and the left view's true disparity."""
+    rng = np.random.default_rng(seed)
+    rotation, origin = Rotation.from_rotvec(rng.uniform(-0.05, 0.05, 3)).as_matrix(), np.array([BASELINE, 0, 0])
+    right_focal, right_centre = FOCAL * rng.uniform(0.9, 1.1), WIDTH / 2 + rng.uniform(-5, 5)
+    columns, rows = np.meshgrid(np.arange(WIDTH), np.arange(HEIGHT))
+
+    def surface(focal, centre, rotation, origin):
+        rays = np.stack([(columns - centre) / focal, (rows - HEIGHT / 2) / focal, np.ones(rows.shape)], -1) @ rotation.T
+        points = origin + 0.08 * rays
+        for _ in range(60):
+            x, y = points[..., 0], points[..., 1]
+            depth = 0.08 + tilt * (x + y / 2) + relief * np.sin(80 * x) * np.cos(60 * y)
+            points = origin + rays * (depth / rays[..., 2])[..., None]
+        return points
+
+    left, right = surface(FOCAL, WIDTH / 2, np.eye(3), 0), surface(right_focal, right_centre, rotation, origin)
+    seen = (left - origin) @ rotation
+    disparity = columns - (right_focal * seen[..., 0] / seen[..., 2] + right_centre)
+    return [torch.from_numpy(x[None]).float() for x in (left, right, disparity)]
+
+
+@given(st.integers(0, 999), st.sampled_from([0, 1e-7, 1e-5, 1e-3, 8e-3]), st.floats(-0.5, 0.5), st.floats(-2, 3))
+def test_exact_point_maps_give_the_true_disparity_at_any_scale(seed, relief, tilt, exponent):
+    left, right, truth = stereo_scene(seed, relief, tilt)
+    disparity = disparity_from_points(left * 10**exponent, PointMap(right * 10**exponent, torch.ones_like(truth)))
+    assert (disparity - truth).abs().max() < 0.01
+
+
+@pytest.mark.parametrize("relief", [0, 1e-4, 8e-3])
+def test_disparity_withstands_noise_and_stray_points(relief):
+    left, right, truth = stereo_scene(1, relief, 0.3)
+    generator = torch.Generator().manual_seed(0)
+    right += 5e-5 * torch.randn(right.shape, generator=generator)
+    stray = torch.rand(truth.shape, generator=generator) < 0.1
+    right[stray] *= torch.randn(right[stray].shape, generator=generator).mul(2).exp()
+    disparity = disparity_from_points(left, PointMap(right, torch.ones_like(truth)))
+    assert (disparity - truth).abs().max() < 0.1
+
+
+def test_confidence_decides_between_two_halves_that_disagree():
+    left, right, truth = stereo_scene(2, 5e-3, 0.1)
+    confidence = torch.ones_like(truth)
+    right[:, ::2, :, 0] += 0.003
+    confidence[:, 1::2] = 30
+    assert (disparity_from_points(left, PointMap(right, confidence)) - truth).abs().max() < 0.1
+
+
+def test_reconstruction_is_the_left_view(model):
+    golden = load_file(SMALL)
+    points, disparity, confidence = model.reconstruct(*golden_images(CASE), torch.eye(4))
+    torch.testing.assert_close(points, golden["view1.pts3d"], atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(confidence, golden["view1.conf"], atol=1e-4, rtol=1e-4)
+    assert disparity.shape == confidence.shape and disparity.isfinite().all()
+
+
+def training_batch(baseline=BASELINE):
+    left, right = golden_images(TINY)
+    disparity = torch.linspace(3, 6, 48).repeat(2, 32, 1)
+    disparity[0, :10] = disparity[1] = torch.nan
+    pixel_to_point = torch.tensor([[1, 0, 0, -24], [0, 1, 0, -16], [0, 0, 0, FOCAL], [0, 0, 1 / baseline, 0]])
+    disparities = {"disparity_left": disparity, "disparity_right": disparity.clone()}
+    return {"left": left, "right": right, "pixel_to_point": pixel_to_point.expand(2, 4, 4)} | disparities
+
+
+def test_every_trainable_parameter_gets_a_finite_gradient_despite_unknown_pixels(model):
+    names, parameters = zip(*((name, x) for name, x in model.named_parameters() if x.requires_grad), strict=True)
+    gradients = torch.autograd.grad(model.loss(training_batch()), parameters)
+    assert not [name for name, x in zip(names, gradients, strict=True) if not (x.isfinite().all() and x.any())]
+
+
+def test_the_loss_ignores_the_scale_of_the_scene(model):
+    torch.testing.assert_close(model.loss(training_batch()), model.loss(training_batch(baseline=4 * BASELINE)))
+
+
+def test_a_batch_without_targets_teaches_nothing(model):
+    batch = training_batch()
+    batch["disparity_left"][:] = batch["disparity_right"][:] = torch.nan
+    loss = model.loss(batch)
+    assert loss == 0 and not torch.autograd.grad(loss, model.enc_norm.weight)[0].any()
+
+
+def test_heads_and_loss_stay_in_float32_under_autocast(model):
+    with torch.no_grad(), torch.autocast("cpu", torch.bfloat16):
+        levels, _ = model.levels(*golden_images(TINY))
+        points = model.downstream_head1(levels).points
+        assert model.loss(training_batch()).dtype == torch.float32
+    torch.testing.assert_close(points, model.downstream_head1(levels).points)
