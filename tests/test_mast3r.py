@@ -121,6 +121,7 @@ def training_batch(baseline=BASELINE):
 
 
 def test_every_trainable_parameter_gets_a_finite_gradient_despite_unknown_pixels(model):
+    model.requires_grad_(False).requires_grad_(True)
     names, parameters = zip(*((name, x) for name, x in model.named_parameters() if x.requires_grad), strict=True)
     gradients = torch.autograd.grad(model.loss(training_batch()), parameters)
     assert not [name for name, x in zip(names, gradients, strict=True) if not (x.isfinite().all() and x.any())]

@@ -63,7 +63,6 @@ class Dpt(nn.Module):
         )
         widen = [nn.Conv2d(width, _WIDTH, 3, padding=1, bias=False) for width in _LEVEL_WIDTHS]
         stages = [FusionStage() for _ in _LEVEL_WIDTHS]
-        stages[-1].resConfUnit1.requires_grad_(False)  # Stored, but the coarsest stage has nothing to fuse with.
         self.scratch = nn.ModuleDict(
             {f"layer{k}_rn": layer for k, layer in enumerate(widen, 1)}
             | {"layer_rn": nn.ModuleList(widen)}  # Checkpoints list these layers under both names.
@@ -95,7 +94,6 @@ class Head(nn.Module):
         if config.desc_dim:
             channels = config.desc_dim + (config.desc_conf_range is not None)
             self.head_local_features = Mlp(config.enc_embed_dim + config.dec_embed_dim, channels * PATCH**2)
-            self.head_local_features.requires_grad_(False)  # The point loss does not reach it.
 
     def forward(self, levels: Sequence[Tensor]) -> PointMap:
         with torch.autocast(levels[0].device.type, enabled=False):

@@ -13,6 +13,9 @@ from policies.geometry.mast3r.losses import confidence_loss
 from policies.geometry.mast3r.trunk import Trunk
 from policies.geometry.precision import fast_dtype
 
+# Checkpoints hold these, but the loss does not reach them.
+_UNTRAINED = ("mask_token", "refinenet4.resConfUnit1", "head_local_features")
+
 
 class Mast3r(Trunk, Geometry):
     """The left image is view 1. The network takes no calibration, so `pixel_to_point` only makes the loss's targets."""
@@ -22,6 +25,13 @@ class Mast3r(Trunk, Geometry):
         self.level_widths = config.hook_widths
         self.downstream_head1: Head | None = Head(config)
         self.downstream_head2: Head | None = Head(config)
+        self.requires_grad_(True)
+
+    def requires_grad_(self, requires_grad: bool = True) -> "Mast3r":
+        """Unfreezes only what gets a gradient, as distributed training demands."""
+        for name, parameter in self.named_parameters():
+            parameter.requires_grad_(requires_grad and not any(part in name for part in _UNTRAINED))
+        return self
 
     def drop_heads(self) -> None:
         """Keep only what `features` needs."""

@@ -93,7 +93,7 @@ class Trunk(nn.Module):
         super().__init__()
         self.config = config
         encoder, decoder = config.enc_embed_dim, config.dec_embed_dim
-        self.mask_token = nn.Parameter(torch.zeros(1, 1, decoder), requires_grad=False)  # Stored, but never read.
+        self.mask_token = nn.Parameter(torch.zeros(1, 1, decoder))  # Stored, but never read.
         self.patch_embed = nn.ModuleDict({"proj": nn.Conv2d(3, encoder, PATCH, PATCH)})
         self.enc_blocks = nn.ModuleList(EncoderBlock(encoder) for _ in range(config.enc_depth))
         self.enc_norm = Norm(encoder)
