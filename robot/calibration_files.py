@@ -32,6 +32,7 @@ _PARTS = {
 }
 _MALFORMED = (ValueError, TypeError, AttributeError, RecursionError, SyntaxError, yaml.YAMLError, configparser.Error)
 
+# Beside those: "width" and "height"; ROS's rectifying "turn1" and "turn2"; and the flags "metres" and "plain".
 Fields = dict[str, np.ndarray]
 
 
@@ -42,7 +43,9 @@ def read_calibration(paths: Sequence[Path], image_size: Size) -> StereoCalibrati
         for name, value in _read_fields(path).items():
             if not np.array_equal(fields.setdefault(name, value), value):
                 part = _PARTS.get(name, name)
-                raise InputError(f"{path} gives {part} again, differently. Name the files of one stereo calibration.")
+                raise InputError(
+                    f"{path} gives {part} again, differently. Name the files of one calibration, made in stereo."
+                )
     try:
         calibration = _assemble(fields, image_size)
         _check(calibration, image_size, size_stated="width" in fields)
@@ -97,7 +100,8 @@ def _parse(text: str, file_name: str) -> dict[str, Any]:
 def _from_own(calibration: StereoCalibration) -> dict[str, Any]:
     left, right, pose = calibration.left, calibration.right, calibration.right_from_left
     eyes = {"m1": left.matrix, "d1": left.distortion, "m2": right.matrix, "d2": right.distortion}
-    return eyes | {"r": pose[:3, :3], "t_m": pose[:3, 3], "height": calibration.size[0], "width": calibration.size[1]}
+    height, width = calibration.size
+    return eyes | {"r": pose[:3, :3], "t": pose[:3, 3], "metres": 1, "height": height, "width": width}
 
 
 def _from_ros(nodes: dict[str, Any]) -> dict[str, Any]:
@@ -137,21 +141,20 @@ def _from_plain_text(text: str, file_name: str) -> dict[str, Any]:
     if ("left" in file_name) == ("right" in file_name):
         raise ValueError("it is no 4x4 matrix, and its name must say which eye it is for, 'left' or 'right'")
     eye = 1 if "left" in file_name else 2
-    return {f"m{eye}": values, f"plain{eye}": 1} if values.size == 9 else {f"d{eye}": values}
+    return {f"m{eye}": values, "plain": 1} if values.size == 9 else {f"d{eye}": values}
 
 
 def _assemble(fields: Fields, image_size: Size) -> StereoCalibration:
     # Plain matrices come without distortion when their images are already undistorted.
-    fields = {f"d{eye}": np.zeros(5) for eye in (1, 2) if f"plain{eye}" in fields} | fields
+    if "plain" in fields and not fields.keys() & {"d1", "d2"}:
+        fields["d1"] = fields["d2"] = np.zeros(5)
     if "turn1" in fields and "turn2" in fields:
         fields["r"] = fields["turn2"].reshape(3, 3).T @ fields["turn1"].reshape(3, 3)
-    translation = fields.setdefault("t", fields["t_m"]) if "t_m" in fields else fields.get("t")
-    if translation is None or _PARTS.keys() - fields.keys():
-        missing = ", ".join(part for name, part in _PARTS.items() if name not in fields)
+    if missing := ", ".join(part for name, part in _PARTS.items() if name not in fields):
         raise ValueError(f"it lacks {missing}. Name all of its files")
-    if translation.size != 3 or fields["r"].size != 9:
+    if fields["t"].size != 3 or fields["r"].size != 9:
         raise ValueError("R must be a 3x3 matrix and T three numbers")
-    pose = make_pose(_in_metres(translation, unit_stated="t_m" in fields), fields["r"].reshape(3, 3))
+    pose = make_pose(_in_metres(fields["t"], unit_stated="metres" in fields), fields["r"].reshape(3, 3))
     if ("width" in fields) != ("height" in fields):
         raise ValueError("it gives only one of the image's width and height")
     size = (int(fields["height"][0]), int(fields["width"][0])) if "width" in fields else image_size
@@ -188,8 +191,7 @@ def _check(calibration: StereoCalibration, image_size: Size, size_stated: bool) 
         raise ValueError("R is not a rotation matrix")
     if translation[0] >= 0:
         raise ValueError("its right eye is not to the right of its left eye. The eyes are swapped, or T is inverted")
-    turn = calibration.rectified_from_left()
-    degrees = np.degrees(np.arccos(np.clip((min(np.trace(turn), np.trace(turn @ rotation.T)) - 1) / 2, -1, 1)))
+    degrees = np.degrees(np.arccos(np.clip((min(map(np.trace, calibration.rectifying_turns())) - 1) / 2, -1, 1)))
     if degrees > MAX_TURN_DEGREES:
         raise ValueError(
             f"rectifying would turn an eye by {degrees:.0f} degrees, but an endoscope's are nearly parallel (at most "

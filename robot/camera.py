@@ -73,13 +73,14 @@ class StereoCalibration:
         left, right = (replace(eye, matrix=scaling @ eye.matrix) for eye in (self.left, self.right))
         return StereoCalibration(size, left, right, self.right_from_left)
 
-    def rectified_from_left(self) -> np.ndarray:
-        """The rotation to the frame whose x runs from the left eye to the right, and whose z is nearest to theirs."""
+    def rectifying_turns(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each eye's rotation to the frame whose x runs from left eye to right, and whose z is nearest to theirs."""
         rotation, translation = self.right_from_left[:3, :3], self.right_from_left[:3, 3]
         x = -rotation.T @ translation
         y = np.cross(rotation[2] + (0, 0, 1), x)
         axes = np.stack([x, y, np.cross(x, y)])
-        return axes / np.linalg.norm(axes, axis=1, keepdims=True)
+        turn = axes / np.linalg.norm(axes, axis=1, keepdims=True)
+        return turn, turn @ rotation.T
 
     def to_json(self) -> dict[str, Any]:
         eyes = {

@@ -15,9 +15,13 @@ from robot.frames import make_pose
 _FOCAL_WIDTHS, _BASELINE_M, _DISTANCE_M = 0.9, 0.005, 0.07
 
 
-def fitted_size(input_size: Size, width: int, multiple: int) -> Size:
-    """The size of this `width` that is nearest to the input's aspect, with a height that `multiple` divides."""
-    return max(1, round(width * input_size[0] / input_size[1] / multiple)) * multiple, width
+def fitted_size(input_size: Size, width: int, multiple: int, calibration: StereoCalibration | None = None) -> Size:
+    """The size of this `width`, with a height that `multiple` divides, that crops or stretches the input least.
+
+    It has about the input's aspect or, with a calibration, that of the rectified area which both eyes see.
+    """
+    across, down = np.ptp(_common_box(calibration), axis=0) if calibration else input_size[::-1]
+    return max(1, round(width * down / across / multiple)) * multiple, width
 
 
 class StereoView:
@@ -87,17 +91,12 @@ class _Rectifier:
 
     def __init__(self, calibration: StereoCalibration, size: Size) -> None:
         self.calibration, self.size = calibration, size
-        turn = calibration.rectified_from_left()
-        self.turns = (turn, turn @ calibration.right_from_left[:3, :3].T)
+        self.turns = calibration.rectifying_turns()
         self.matrix = self._widest_matrix()
         self._maps: dict[tuple[Size, int], tuple[np.ndarray, np.ndarray]] = {}
 
     def _widest_matrix(self) -> np.ndarray:
-        eyes = zip((self.calibration.left, self.calibration.right), self.turns, strict=True)
-        boxes = np.array([_inner_box(eye, turn, self.calibration.size) for eye, turn in eyes])
-        low, high = boxes[:, 0].max(0), boxes[:, 1].min(0)
-        if not (low < high).all():
-            raise InputError("By this calibration the two eyes see nothing in common. Calibrate the endoscope again.")
+        low, high = _common_box(self.calibration)
         sides = np.array(self.size[::-1])
         focal = (sides / (high - low)).max()
         x, y = (sides - 1) / 2 - focal * (low + high) / 2
@@ -132,6 +131,15 @@ class _Rectifier:
     def locate(self, pixels: np.ndarray) -> np.ndarray:
         located = self.calibration.left.rays(pixels) @ (self.matrix @ self.turns[0]).T
         return located[:, :2] / located[:, 2:]
+
+
+def _common_box(calibration: StereoCalibration) -> np.ndarray:
+    eyes = zip((calibration.left, calibration.right), calibration.rectifying_turns(), strict=True)
+    boxes = np.array([_inner_box(eye, turn, calibration.size) for eye, turn in eyes])
+    low, high = boxes[:, 0].max(0), boxes[:, 1].min(0)
+    if not (high - low > np.ptp(boxes, axis=1).max(0) / 4).all():
+        raise InputError("By this calibration the two eyes see little in common. Calibrate the endoscope again.")
+    return np.array([low, high])
 
 
 def _inner_box(camera: Camera, turn: np.ndarray, size: Size) -> np.ndarray:

@@ -1,0 +1,79 @@
+"""`sst-predict depth`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import tyro
+
+from robot.errors import InputError
+from sst.cli.common import show_result, user_errors
+
+
+@dataclass(frozen=True)
+class Depth:
+    """Estimate depth from one stereo pair: a picture, a point cloud, and arrays on the left image's pixel grid."""
+
+    left: tyro.conf.Positional[Path]
+    """The left eye's image."""
+    right: tyro.conf.Positional[Path]
+    """The right eye's image."""
+    out: Path
+    """A new or empty folder for the results."""
+    calibration: tuple[Path, ...] = ()
+    """The stereo calibration's files. Without them, the pair must be rectified and depth is not metric."""
+    model: str | None = None
+    """A geometry run, a MASt3R checkpoint or a Hub name. By default, the compact model in the package."""
+    json: bool = False
+    """Print one JSON object."""
+
+
+def main(argv: list[str] | None = None) -> None:
+    with user_errors():
+        settings = tyro.extras.subcommand_cli_from_dict(
+            {"depth": Depth}, prog="sst-predict", args=argv, config=(tyro.conf.FlagCreatePairsOff,)
+        )
+        predict_depth(settings)
+
+
+def predict_depth(settings: Depth) -> None:
+    out = settings.out
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise InputError(f"{out} already holds something. Give --out a new or empty folder.")
+
+    import numpy as np
+    import torch
+
+    from robot.calibration_files import read_calibration
+    from sst.depth import estimate_depth
+    from sst.depth_files import read_pair, write_depth
+    from sst.geometry_files import load_geometry
+
+    left, right = read_pair(settings.left, settings.right)
+    calibration = read_calibration(settings.calibration, left.shape[:2]) if settings.calibration else None
+    geometry = load_geometry(settings.model)
+    geometry.model.to("cuda" if torch.cuda.is_available() else "cpu")
+    estimate = estimate_depth(geometry, left, right, calibration)
+    known = np.isfinite(estimate.points[..., 2])
+    if not known.any():
+        raise InputError("No pixel has a finite depth. Check that the left image comes first, and the calibration.")
+    files = write_depth(estimate, left, out)
+
+    disparity = float(np.median(estimate.disparity[known]))
+    depth = None if estimate.depth is None else float(np.median(estimate.depth[known]))
+    result = {
+        "out": str(out),
+        "files": files,
+        "metric": estimate.metric,
+        "coverage": float(known.mean()),
+        "median_disparity_px": disparity,
+        "median_depth_m": depth,
+    }
+    scale = (
+        "Depth is not metric without --calibration: there is no depth.npy, and the point cloud has no true scale."
+        if depth is None
+        else f"Median depth {depth * 1000:.1f} mm."
+    )
+    summary = (
+        f"Wrote {', '.join(files)} to {out}\nMedian disparity {disparity:.1f} px, over {known.mean():.0%} of the image."
+    )
+    show_result(result, f"{summary}\n{scale}", settings.json)

@@ -1,0 +1,129 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import cv2
+import numpy as np
+import pytest
+import torch
+import trimesh
+from golden_rule import write_golden_checkpoint
+from stereo_rig import PLANE, make_rig, render, true_answers, view_disparity
+
+from policies.geometry.base import Reconstruction
+from sst.cli.predict import main
+from sst.depth import estimate_depth
+from sst.depth_files import read_pair
+
+RIG = make_rig(size=(135, 240))
+
+
+class KnownDisparity(torch.nn.Linear):
+    def __init__(self, disparity):
+        super().__init__(1, 1)
+        self.disparity = disparity
+
+    def reconstruct(self, left, right, pixel_to_point):
+        assert left.shape == right.shape and left.dtype == torch.uint8 and not any(n % 16 for n in left.shape[1:3])
+        disparity = self.disparity(pixel_to_point[0].numpy(), tuple(left.shape[1:3]))
+        return Reconstruction(None, torch.tensor(disparity)[None], None)
+
+
+def stand_in(disparity=view_disparity):
+    return SimpleNamespace(model=KnownDisparity(disparity), size=(144, 256))
+
+
+@pytest.fixture
+def pair(tmp_path):
+    for name, rgb in zip(("left.png", "right.png"), render(RIG), strict=True):
+        cv2.imwrite(str(tmp_path / name), rgb[..., ::-1])
+    return [str(tmp_path / "left.png"), str(tmp_path / "right.png")]
+
+
+@pytest.mark.parametrize(("seed", "size"), [(0, (270, 480)), (1, (135, 240)), (2, (288, 360))])
+def test_results_are_exact_on_the_left_inputs_grid(seed, size):
+    rig = make_rig(seed, size)
+    estimate = estimate_depth(stand_in(), *render(rig), rig)
+    depth, disparity = true_answers(rig)
+    known = np.isfinite(estimate.depth)
+    assert 0.5 < known.mean() < 1 and np.array_equal(known, np.isfinite(estimate.disparity))
+    assert np.abs(estimate.depth - depth)[known].max() < 1e-4
+    assert np.median(np.abs(estimate.depth - depth)[known]) < 2e-6
+    assert np.abs(estimate.disparity - disparity)[known].max() < 0.04
+
+
+def test_uncalibrated_disparity_is_in_input_pixels():
+    frame = np.zeros((288, 720, 3), np.uint8)
+    ramp = stand_in(lambda _, size: 0.1 * (np.indices(size)[1] + 0.5))
+    estimate = estimate_depth(ramp, frame, frame)
+    assert estimate.depth is None and np.isfinite(estimate.disparity).all()
+    assert np.abs(estimate.disparity - 0.1 * (np.arange(720) + 0.5))[:, 2:-2].max() < 0.01
+
+
+def test_a_disparity_beyond_infinity_has_no_depth():
+    estimate = estimate_depth(stand_in(lambda _, size: np.full(size, -1.0)), *render(RIG), RIG)
+    assert np.isnan(estimate.depth).all()
+
+
+def test_the_command_writes_metric_results(tmp_path, pair, monkeypatch, capsys):
+    monkeypatch.setattr("sst.geometry_files.load_geometry", lambda name: stand_in())
+    (tmp_path / "rig.json").write_text(json.dumps(make_rig().to_json()))
+    out = tmp_path / "out"
+    main(["depth", *pair, "--out", str(out), "--calibration", str(tmp_path / "rig.json"), "--json"])
+    result = json.loads(capsys.readouterr().out)
+    assert result["metric"] and sorted(result["files"]) == sorted(path.name for path in out.iterdir())
+    assert np.nanmax(np.abs(np.load(out / "depth.npy") - true_answers(RIG)[0])) < 1e-4
+    cloud, left = trimesh.load(out / "points.ply"), render(RIG)[0]
+    assert np.abs(cloud.vertices @ PLANE - 1).max() < 1e-3
+    assert np.array_equal(cloud.colors[:, :3], left[np.isfinite(np.load(out / "disparity.npy"))])
+    assert np.array_equal(cv2.imread(str(out / "picture.png"))[:, :240, ::-1], left)
+
+
+def test_the_command_runs_mast3r_and_says_when_depth_is_not_metric(tmp_path, pair, capsys):
+    write_golden_checkpoint(tmp_path / "small.pth", "small")
+    main(["depth", *pair, "--out", str(tmp_path / "out"), "--model", str(tmp_path / "small.pth")])
+    assert "not metric" in capsys.readouterr().out
+    assert np.load(tmp_path / "out" / "disparity.npy").shape == RIG.size
+    assert not (tmp_path / "out" / "depth.npy").exists()
+
+
+def test_grey_rgba_and_16_bit_images_read_like_8_bit_ones(tmp_path, pair):
+    rgb = render(RIG)[0]
+    grey, deep = np.dstack([rgb[..., 0]] * 3), rgb.astype(np.uint16)
+    for stored, expected in [
+        (rgb[..., 0], grey),
+        (deep[..., 0] * 257, grey),
+        (deep[..., 0] * 16, grey),
+        (deep[..., ::-1] * 257, rgb),
+        (cv2.cvtColor(rgb, cv2.COLOR_RGB2BGRA), rgb),
+    ]:
+        cv2.imwrite(pair[0], stored)
+        assert np.array_equal(read_pair(*map(Path, pair))[0], expected)
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda left: left.unlink(), "left.png cannot be read"),
+        (lambda left: left.write_bytes(left.read_bytes()[:2000]), "left.png cannot be read"),
+        (lambda left: left.write_bytes(left.with_name("right.png").read_bytes()), "same picture"),
+        (lambda left: cv2.imwrite(str(left), np.zeros((100, 100), np.uint8)), "same size"),
+        (lambda left: cv2.imwrite(str(left), np.zeros((2000, 5000), np.uint8)), "4096 pixels"),
+        (lambda left: (left.parent / "out" / "earlier").mkdir(parents=True), "new or empty folder"),
+    ],
+)
+def test_bad_input_is_refused_and_nothing_is_written(tmp_path, pair, capsys, damage, message):
+    damage(Path(pair[0]))
+    with pytest.raises(SystemExit, match="2"):
+        main(["depth", *pair, "--out", str(tmp_path / "out")])
+    assert message in capsys.readouterr().err
+    assert not list(tmp_path.glob("out/*.*"))
+
+
+def test_help_imports_nothing_heavy():
+    script = "from sst.cli.predict import main; main(['depth', '--help'])"
+    run = subprocess.run([sys.executable, "-X", "importtime", "-c", script], capture_output=True, text=True, check=True)
+    assert "--calibration" in run.stdout
+    assert not {line.split("|")[-1].strip() for line in run.stderr.splitlines()} & {"torch", "scipy", "cv2"}
