@@ -29,6 +29,7 @@ class LoadedGeometry:
     size: Size  # The (height, width) that it was trained at.
     digest: str  # SHA-256 of its weights file.
     path: Path
+    hub_name: str | None
 
     @property
     def backbone(self) -> str:
@@ -40,8 +41,9 @@ def load_geometry(name: str | None, heads: bool = True) -> LoadedGeometry:
 
     Without `heads`, MASt3R gives features but no reconstruction.
     """
-    path = SHIPPED if name is None else Path(name)
+    path = SHIPPED if name is None else Path(name).expanduser()
     check_saved(path, DESCRIPTION, "geometry")
+    hub_name = None if path.exists() else name
     model: Geometry
     if name is None or (path / DESCRIPTION).exists():
         model, size = _load_folder(path, heads)
@@ -49,7 +51,7 @@ def load_geometry(name: str | None, heads: bool = True) -> LoadedGeometry:
         path = find_mast3r(name)
         model, size = load_mast3r(path, heads), MAST3R_SIZE
     digest = file_digest(path / WEIGHTS if path.is_dir() else path)
-    return LoadedGeometry(model.eval().requires_grad_(False), size, digest, path)
+    return LoadedGeometry(model.eval().requires_grad_(False), size, digest, path, hub_name)
 
 
 def _load_folder(folder: Path, heads: bool) -> tuple[Geometry, Size]:

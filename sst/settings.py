@@ -74,6 +74,14 @@ class GeometryTraining(TrainingSettings):
     model: CompactSettings = field(default_factory=CompactSettings)
     """The compact model's sizes, when it is trained from scratch."""
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        model = self.model
+        _check_positive(model, "channels", "width", "blocks")
+        _check(model, "width", model.width % 32 == 0, "a multiple of 32")
+        least, greatest = model.disparities
+        _check(model, "disparities", least < greatest and least % 4 == greatest % 4 == 0, "rising multiples of 4")
+
 
 @dataclass(frozen=True, kw_only=True)
 class PolicyTraining(TrainingSettings):

@@ -1,0 +1,170 @@
+"""A trained policy with all that deployment needs: `policy.json` and `model.safetensors` in the run's folder."""
+
+import os
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from policies.base import Policy
+from policies.geometry.base import Geometry
+from policies.settings import SSTSettings
+from policies.sst import SSTPolicy
+from robot.actions import CODECS
+from robot.camera import Size, same_aspect, size_text
+from robot.episode import Episode
+from robot.errors import InputError
+from robot.observation import LEFT, RIGHT
+from robot.safety import Limits
+from robot.stereo_view import StereoView
+from sst.data.demonstrations import fingerprint
+from sst.data.samples import STATE_WIDTH
+from sst.data.statistics import Scaling
+from sst.geometry_files import LoadedGeometry, load_geometry, save_geometry
+from sst.model_files import WEIGHTS, file_digest, load_weights, read_json, reading, write_json, write_tensors
+from sst.training.run_folder import check_saved
+from sst.typed import build
+
+VERSION = 1
+DESCRIPTION = "policy.json"
+GEOMETRY = "geometry"  # The subfolder with the compact model's copy.
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    run: Path
+    policy: Policy
+    geometry: Geometry
+    settings: dict[str, Any]  # Those of `sst-train policy`.
+    state_scaling: Scaling
+    action_scaling: Scaling
+    codec: str
+    rate_hz: float
+    chunk_steps: int
+    arms: tuple[str, ...]  # Those that the policy commands.
+    idle_arms: tuple[str, ...]  # Those that stood still in the demonstrations.
+    pose_frame: str
+    view: StereoView
+    limits: Limits
+    fingerprints: frozenset[str]
+
+    @property
+    def horizon_s(self) -> float:
+        return self.chunk_steps / self.rate_hz
+
+    def trained_on(self, episode: Episode) -> bool:
+        """Goes by content. `episode` is as it was read, or that resampled to `rate_hz`."""
+        return fingerprint(episode) in self.fingerprints
+
+    def check_fits(self, source: object, arms: Collection[str], pose_frame: str, image_size: Size) -> None:
+        """`source` names the robot or recording. It may have further arms, and images of any size of the same shape."""
+        if not set(self.arms) <= set(arms):
+            trained, found = f"moves {', '.join(self.arms)}", f"has {', '.join(arms)}"
+        elif pose_frame != self.pose_frame:
+            trained, found = f"learned poses in the frame {self.pose_frame}", f"reports them in {pose_frame}"
+        elif not same_aspect(image_size, self.view.input_size):
+            trained = f"learned from {size_text(self.view.input_size)} images"
+            found = f"has {size_text(image_size)}, another shape"
+        else:
+            return
+        raise InputError(
+            f"The policy in {self.run} does not fit {source}: it {trained}, but that {found}. "
+            "Use the set-up that it was trained on, or train a policy on this one."
+        )
+
+
+def make_policy(settings: SSTSettings, geometry: Geometry, arms: int, codec: str, steps: int) -> Policy:
+    return SSTPolicy(
+        settings,
+        level_widths=geometry.level_widths,
+        detail_width=geometry.detail_width,
+        state_width=arms * STATE_WIDTH,
+        action_width=arms * CODECS[codec].width,
+        steps=steps,
+    )
+
+
+def save_checkpoint(checkpoint: Checkpoint, geometry: LoadedGeometry) -> None:
+    run = checkpoint.run
+    reference = _keep_geometry(geometry, run)
+    write_tensors(run / WEIGHTS, checkpoint.policy.state_dict())
+    description = {
+        "version": VERSION,
+        "sha256": file_digest(run / WEIGHTS),
+        "geometry": reference,
+        "codec": checkpoint.codec,
+        "rate_hz": checkpoint.rate_hz,
+        "chunk_steps": checkpoint.chunk_steps,
+        "arms": checkpoint.arms,
+        "idle_arms": checkpoint.idle_arms,
+        "pose_frame": checkpoint.pose_frame,
+        "cameras": (LEFT, RIGHT),
+        "view": checkpoint.view.to_json(),
+        "limits": checkpoint.limits.to_json(),
+        "statistics": {"state": checkpoint.state_scaling.to_json(), "actions": checkpoint.action_scaling.to_json()},
+        "settings": checkpoint.settings,
+        "training_episodes": sorted(checkpoint.fingerprints),
+    }
+    write_json(run / DESCRIPTION, description)
+
+
+def _keep_geometry(geometry: LoadedGeometry, run: Path) -> dict[str, Any]:
+    """The compact model is copied in. MASt3R takes gigabytes, so it is only pointed to."""
+    if geometry.backbone == "compact":
+        save_geometry(geometry.model, geometry.size, run / GEOMETRY)
+        return {"sha256": file_digest(run / GEOMETRY / WEIGHTS), "paths": [GEOMETRY], "hub": None}
+    path = geometry.path.resolve()
+    paths = [] if geometry.hub_name else [os.path.relpath(path, run.resolve()), str(path)]
+    return {"sha256": geometry.digest, "paths": paths, "hub": geometry.hub_name}
+
+
+def load_checkpoint(run: Path, geometry: str | None = None) -> Checkpoint:
+    """`geometry` says where the frozen model is now, if it has moved. It must be the same model."""
+    check_saved(run, DESCRIPTION, "policy")
+    if not (run / DESCRIPTION).is_file():
+        fault = f"has no {DESCRIPTION}" if run.exists() else "does not exist"
+        raise InputError(f"{run} {fault}. Name the folder that was the --out of `sst-train policy`.")
+    saved = read_json(run / DESCRIPTION, VERSION)
+    with reading(run / WEIGHTS):
+        if file_digest(run / WEIGHTS) != saved.get("sha256"):
+            raise ValueError(f"these are not the weights that {DESCRIPTION} describes")
+    with reading(run / DESCRIPTION):
+        arms, codec, rate_hz, steps = tuple(saved["arms"]), saved["codec"], saved["rate_hz"], saved["chunk_steps"]
+        if not 0 < rate_hz < float("inf"):
+            raise ValueError(f"the rate is {rate_hz}")
+        frozen = _find_geometry(run, saved["geometry"], geometry)
+        sizes = build(SSTSettings, saved["settings"]["model"], run / DESCRIPTION)
+        checkpoint = Checkpoint(
+            run=run,
+            policy=make_policy(sizes, frozen, len(arms), codec, steps).eval(),
+            geometry=frozen,
+            settings=saved["settings"],
+            state_scaling=Scaling.from_json(saved["statistics"]["state"], len(arms) * STATE_WIDTH),
+            action_scaling=Scaling.from_json(saved["statistics"]["actions"], len(arms) * CODECS[codec].width),
+            codec=codec,
+            rate_hz=rate_hz,
+            chunk_steps=steps,
+            arms=arms,
+            idle_arms=tuple(saved["idle_arms"]),
+            pose_frame=saved["pose_frame"],
+            view=StereoView.from_json(saved["view"]),
+            limits=Limits.from_json(saved["limits"]),
+            fingerprints=frozenset(saved["training_episodes"]),
+        )
+    load_weights(checkpoint.policy, run / WEIGHTS)
+    return checkpoint
+
+
+def _find_geometry(run: Path, reference: dict[str, Any], override: str | None) -> Geometry:
+    places = list(dict.fromkeys((run / path).resolve() for path in reference["paths"]))
+    named = override or reference["hub"]
+    names = [named] if named else [str(place) for place in places if place.exists()]
+    for name in names:
+        geometry = load_geometry(name, heads=False)
+        if geometry.digest == reference["sha256"]:
+            return geometry.model
+    fault = f"{names[0]} has other weights" if names else f"it is not at {' or '.join(map(str, places))}"
+    raise InputError(
+        f"The policy in {run} needs the geometry model that it was trained with, but {fault}. "
+        "Put that model back, or say where it is with --geometry."
+    )

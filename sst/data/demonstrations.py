@@ -1,0 +1,140 @@
+"""Choosing the episodes that one policy can learn from, and splitting them."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from robot.camera import Size, StereoCalibration, same_aspect, size_text
+from robot.episode import ArmTrack, Episode, resample
+from robot.errors import InputError
+from robot.frames import displacement
+from robot.observation import LEFT, RIGHT, Commander
+from robot.stereo_view import StereoView
+from sst.progress import note
+
+HELD_OUT = 0.1
+# An arm is idle if it stays within these in every episode: metres along, and radians about, each axis; then the jaw.
+IDLE_RANGE = np.array([0.0005] * 3 + [np.radians(1)] * 3 + [np.radians(2)])
+
+
+@dataclass(frozen=True)
+class Demonstrations:
+    """Episodes that agree with each other, all at `rate_hz`."""
+
+    training: list[Episode]
+    validation: list[Episode]
+    rate_hz: float
+    arms: tuple[str, ...]  # Those that move.
+    idle_arms: tuple[str, ...]
+    fingerprints: frozenset[str]  # Of the training episodes, as recorded and as resampled.
+
+
+def prepare(episodes: Sequence[Episode], rate_hz: float | None, seed: int) -> Demonstrations:
+    """`rate_hz` of None keeps the recordings' median rate."""
+    episodes = _usable(episodes)
+    _check_agreement(episodes)
+    if lacking := sum(not episode.info.has_setpoints for episode in episodes):
+        note(f"{lacking} of {len(episodes)} episodes have no setpoints; their measured poses and jaws stand in.")
+    rate_hz = rate_hz or float(np.median([episode.info.rate_hz for episode in episodes]))
+
+    # Splitting by content keeps copies of an episode on one side, and the split the same when files are renamed.
+    named = sorted(((fingerprint(episode), episode) for episode in episodes), key=lambda pair: pair[0])
+    distinct = sorted({name for name, _ in named})
+    count = max(1, round(HELD_OUT * len(distinct))) if len(distinct) > 1 else 0
+    held_out = set(np.random.default_rng(seed).permutation(distinct)[:count])
+    training = [resample(episode, rate_hz) for name, episode in named if name not in held_out]
+    validation = [resample(episode, rate_hz) for name, episode in named if name in held_out]
+    if not validation:
+        note("With only one episode, none is held out and there is no validation.")
+
+    names = sorted(episodes[0].arms)
+    arms = tuple(name for name in names if any(_moves(episode.arms[name]) for episode in training))
+    idle = tuple(name for name in names if name not in arms)
+    if not arms:
+        raise InputError(
+            f"No arm is moved by a demonstrator in {training[0].source} or any other training episode, so there is "
+            "nothing to imitate. Point --data at demonstrations, rather than at a policy's rollouts."
+        )
+    if idle:
+        note(f"Idle in the demonstrations, so left out of the policy and never commanded: {', '.join(idle)}.")
+    fingerprints = frozenset((set(distinct) - held_out) | set(map(fingerprint, training)))
+    return Demonstrations(training, validation, rate_hz, arms, idle, fingerprints)
+
+
+def fingerprint(episode: Episode) -> str:
+    """Identifies an episode by its setpoint positions and its first left image, wherever it is stored."""
+    digest = hashlib.sha256(episode.cameras[LEFT].frames[0])
+    for name in sorted(episode.arms):
+        digest.update(np.rint(episode.arms[name].setpoint_pose[:, :3, 3] * 1e6).astype("<i8").tobytes())
+    return digest.hexdigest()[:32]
+
+
+def image_size(episode: Episode, camera: str = LEFT) -> Size:
+    height, width, _ = episode.rgb(camera, 0).shape
+    return height, width
+
+
+def view_of(episode: Episode, size: Size) -> StereoView:
+    try:
+        return StereoView(image_size(episode), size, episode.info.calibration)
+    except InputError as error:
+        raise InputError(f"{episode.source}: {error}") from None
+
+
+def _usable(episodes: Sequence[Episode]) -> list[Episode]:
+    kept = [episode for episode in episodes if episode.info.success is not False]
+    if not kept:
+        raise InputError(
+            f"{episodes[0].source} and every other episode is marked as a failure. Training needs successful ones."
+        )
+    if len(kept) < len(episodes):
+        note(f"Left out {len(episodes) - len(kept)} of {len(episodes)} episodes, which are marked as failures.")
+    for episode in kept:
+        for eye in (LEFT, RIGHT):
+            if eye not in episode.cameras:
+                raise InputError(f"{episode.source} has no {eye} images. SST needs both eyes of the endoscope.")
+    return kept
+
+
+def _check_agreement(episodes: Sequence[Episode]) -> None:
+    first, size = episodes[0], image_size(episodes[0])
+    facts: list[Callable[[Episode], str]] = [
+        lambda episode: f"has the arms {', '.join(sorted(episode.arms))}",
+        lambda episode: f"has poses in the frame {episode.info.pose_frame}",
+        lambda episode: "has a calibration" if episode.info.calibration else "has no calibration",
+    ]
+
+    def differs(episode: Episode, theirs: str, firsts: str) -> InputError:
+        return InputError(
+            f"{episode.source} {theirs}, but {first.source} {firsts}. "
+            "A policy is deployed on one set-up, so keep each set-up's episodes in a folder of their own."
+        )
+
+    for episode in episodes:
+        for fact in facts:
+            if fact(episode) != fact(first):
+                raise differs(episode, fact(episode), fact(first))
+        for eye in (LEFT, RIGHT):
+            if not same_aspect(found := image_size(episode, eye), size):
+                raise differs(episode, f"has {size_text(found)} {eye} images", f"has {size_text(size)} left ones")
+        ours, theirs = first.info.calibration, episode.info.calibration
+        if ours and theirs and not _alike(ours, theirs.resized(ours.size)):
+            raise differs(episode, "has one calibration", "has a really different one")
+
+
+def _alike(a: StereoCalibration, b: StereoCalibration) -> bool:
+    """As two calibrations of one endoscope: baselines within 3%, and points seen within 1% of the image's width."""
+    pixels = np.array([(x, y) for x in (0.2, 0.5, 0.8) for y in (0.2, 0.5, 0.8)]) * a.size[::-1]
+    rays = a.left.rays(pixels)
+    seen = [np.stack([c.left.project(rays), c.right.project(rays @ c.right_from_left[:3, :3].T)]) for c in (a, b)]
+    return abs(a.baseline_m / b.baseline_m - 1) < 0.03 and np.abs(seen[0] - seen[1]).max() < 0.01 * a.size[1]
+
+
+def _moves(arm: ArmTrack) -> bool:
+    if len(arm.setpoint_jaw) < 2:
+        return False
+    steps = np.column_stack([*displacement(arm.setpoint_pose[:-1], arm.setpoint_pose[1:]), np.diff(arm.setpoint_jaw)])
+    path = steps[arm.commander[1:] == Commander.DEMONSTRATOR].cumsum(0)
+    return bool((np.abs(path) > IDLE_RANGE).any())

@@ -1,0 +1,170 @@
+"""Train a policy on demonstrations, over a frozen geometry model."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from robot.actions import CODECS
+from robot.errors import InputError
+from robot.frames import displacement
+from robot.safety import Limits
+from sst.checkpoint import Checkpoint, make_policy, save_checkpoint
+from sst.data.demonstrations import Demonstrations, prepare, view_of
+from sst.data.episodes import open_episodes
+from sst.data.feature_cache import FeatureCache
+from sst.data.samples import Samples, split_arms
+from sst.data.statistics import action_scaling, state_scaling
+from sst.geometry_files import LoadedGeometry, check_backbone, load_geometry
+from sst.mast3r_files import UNTUNED
+from sst.progress import note
+from sst.settings import PolicyTraining
+from sst.training.run_folder import check_unused, claim
+from sst.training.trainer import Job, device, train
+
+AHEAD_S = 0.5
+VALIDATION_SAMPLES = 512
+
+
+def train_policy(settings: PolicyTraining) -> dict[str, Any]:
+    """Writes the checkpoint to `settings.out`, and returns what `sst-train policy --json` prints."""
+    _check_geometry_named(settings)
+    check_unused(settings.out)
+    demos = prepare(open_episodes(settings.data, settings.calibration), settings.rate_hz, settings.seed)
+    geometry = load_geometry(settings.geometry, heads=False)
+    check_backbone(geometry, settings.backbone, settings.config, {"compact": "sst-compact", "mast3r": "sst"})
+
+    codec, chunk_steps = CODECS[settings.codec], settings.steps_per_chunk(demos.rate_hz)
+    episodes = demos.training + demos.validation
+    training = Samples(demos.training, demos.arms, codec, chunk_steps)
+    samples = Samples(episodes, demos.arms, codec, chunk_steps)  # The training samples come first.
+    note(
+        f"{len(training)} samples at {demos.rate_hz:g} Hz from {len(demos.training)} episodes to train on; "
+        f"{len(samples) - len(training)} from {len(demos.validation)} held out."
+    )
+    checkpoint = _untrained(settings, demos, training, geometry)
+    cache = FeatureCache(geometry, settings.size, episodes, samples.episode_steps)
+    batches = _Batches(checkpoint, samples, cache)
+    job = Job(
+        checkpoint.policy,
+        samples=len(training),
+        gather=batches.gather,
+        validate=lambda: batches.score(np.arange(len(training), len(samples))),
+        export=lambda: save_checkpoint(checkpoint, geometry),
+        autocast=not settings.model.landmarks,
+    )
+    with claim(settings, {"data": batches.digest(), "geometry model": geometry.digest}):
+        geometry.model.to(device())
+        cache.fill(settings.cache or settings.out / "cache")
+        geometry.model.cpu()
+        steps, metrics = train(job, settings)
+    return {
+        "out": str(settings.out),
+        "steps": steps,
+        "rate_hz": demos.rate_hz,
+        "arms": list(demos.arms),
+        "idle_arms": list(demos.idle_arms),
+        "training_episodes": len(demos.training),
+        "training_samples": len(training),
+        "held_out": sorted(str(episode.source) for episode in demos.validation),
+        "validation": metrics or None,
+    }
+
+
+def describe_policy(result: dict[str, Any]) -> str:
+    summary = f"Trained for {result['steps']} steps; the policy is in {result['out']}."
+    if result["validation"] is None:
+        return f"{summary} There was no validation."
+    errors = (
+        "Error {ahead_s:.2g} s ahead on held-out episodes: {position_error_mm:.2f} mm and {rotation_error_deg:.2f} "
+        "degrees; standing still: {stand_still_error_mm:.2f} mm and {stand_still_error_deg:.2f} degrees."
+    )
+    return f"{summary}\n{errors.format_map(result['validation'])} This is not a success rate."
+
+
+def _check_geometry_named(settings: PolicyTraining) -> None:
+    if settings.backbone == "mast3r" and settings.geometry is None:
+        raise InputError(
+            f"--config {settings.config} needs a fine-tuned MASt3R. Make one, then add --geometry runs/mast3r:\n"
+            "  sst-data synth --pairs 30000 --seed 0 --out data/surgical3d\n"
+            f"  sst-train geometry --config geometry-mast3r --geometry {UNTUNED} "
+            "--data data/surgical3d --out runs/mast3r\n"
+            f"Untuned MASt3R scores 2/10 in the paper, so it is used only when named: --geometry {UNTUNED}"
+        )
+
+
+def _untrained(
+    settings: PolicyTraining, demos: Demonstrations, training: Samples, geometry: LoadedGeometry
+) -> Checkpoint:
+    torch.manual_seed(settings.seed)
+    return Checkpoint(
+        run=settings.out,
+        policy=make_policy(settings.model, geometry.model, len(demos.arms), settings.codec, training.steps),
+        geometry=geometry.model,
+        settings=asdict(settings),
+        state_scaling=state_scaling(training),
+        action_scaling=action_scaling(training),
+        codec=settings.codec,
+        rate_hz=demos.rate_hz,
+        chunk_steps=training.steps,
+        arms=demos.arms,
+        idle_arms=demos.idle_arms,
+        pose_frame=demos.training[0].info.pose_frame,
+        view=view_of(demos.training[0], settings.size),
+        limits=Limits.from_demonstrations(demos.training),
+        fingerprints=demos.fingerprints,
+    )
+
+
+@dataclass(frozen=True)
+class _Batches:
+    checkpoint: Checkpoint
+    samples: Samples
+    cache: FeatureCache
+
+    def gather(self, indices: np.ndarray) -> dict[str, Tensor]:
+        actions, valid = self.samples.actions(indices)
+        return self.cache[indices] | {
+            "state": torch.from_numpy(self.checkpoint.state_scaling.normalise(self.samples.states[indices])),
+            "actions": torch.from_numpy(self.checkpoint.action_scaling.normalise(actions)),
+            "valid": torch.from_numpy(valid),
+        }
+
+    def digest(self) -> str:
+        """Changes with the images, the calibration or the motion."""
+        saved = self.checkpoint
+        scalings = [saved.state_scaling.to_json(), saved.action_scaling.to_json()]
+        return hashlib.sha256(json.dumps([self.cache.keys, sorted(saved.fingerprints), scalings]).encode()).hexdigest()
+
+    def score(self, indices: np.ndarray) -> dict[str, float]:
+        """Mean errors of the setpoint about `AHEAD_S` ahead, beside those of not moving, on evenly spaced samples."""
+        saved = self.checkpoint
+        ahead = min(max(round(AHEAD_S * saved.rate_hz), 1), saved.chunk_steps)
+        indices = indices[self.samples.reach(indices).max(1, initial=0) >= ahead]
+        if not len(indices):
+            return {}
+        indices = indices[:: -(-len(indices) // VALIDATION_SAMPLES)]
+        actions = np.concatenate([self._predict(some) for some in np.split(indices, range(32, len(indices), 32))])
+        chunks = self.samples.chunks(indices)
+        predicted, _ = self.samples.codec.decode(chunks.anchors, split_arms(actions, len(saved.arms)))
+        valid = chunks.valid[..., ahead - 1]
+        truth = chunks.poses[:, :, ahead - 1][valid]
+        error, still = (
+            np.linalg.norm(displacement(poses[valid], truth), axis=-1).mean(-1)
+            for poses in (predicted[:, :, ahead - 1], chunks.anchors)
+        )
+        return {
+            "ahead_s": ahead / saved.rate_hz,
+            "position_error_mm": float(1000 * error[0]),
+            "stand_still_error_mm": float(1000 * still[0]),
+            "rotation_error_deg": float(np.degrees(error[1])),
+            "stand_still_error_deg": float(np.degrees(still[1])),
+        }
+
+    def _predict(self, indices: np.ndarray) -> np.ndarray:
+        batch = {name: x.to(device()) for name, x in self.gather(indices).items()}
+        return self.checkpoint.action_scaling.restore(self.checkpoint.policy.predict(batch).cpu().numpy())
