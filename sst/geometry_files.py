@@ -13,7 +13,7 @@ from policies.settings import CompactSettings
 from robot.camera import Size
 from robot.errors import InputError
 from sst.mast3r_files import find_mast3r, load_mast3r, save_mast3r
-from sst.model_files import WEIGHTS, file_digest, load_weights, read_json, reading, write_json, write_tensors
+from sst.model_files import WEIGHTS, atomic, file_digest, load_weights, read_json, reading, write_json, write_tensors
 from sst.training.run_folder import check_saved
 from sst.typed import build
 
@@ -72,7 +72,8 @@ def save_geometry(model: Geometry, size: Size, folder: Path) -> None:
         with TemporaryDirectory(dir=folder, prefix=".partial") as partial:
             save_mast3r(model, Path(partial))
             for file in list(Path(partial).iterdir()):
-                file.replace(folder / file.name)
+                with atomic(folder / file.name) as target:
+                    file.replace(target)
         description |= {"backbone": "mast3r"}
     else:
         assert isinstance(model, CompactStereo)

@@ -22,7 +22,11 @@ def atomic(path: Path) -> Iterator[Path]:
     """A temporary path, which becomes `path` if the block ends well."""
     partial = path.with_name(f".{path.name}.partial")
     try:
+        partial.unlink(missing_ok=True)
+        partial.touch()
+        mode = partial.stat().st_mode
         yield partial
+        partial.chmod(mode)  # safetensors makes files that only their owner can read.
         with partial.open("rb+") as file:
             os.fsync(file.fileno())
         partial.replace(path)

@@ -28,6 +28,7 @@ from sst.data.feature_cache import FeatureCache
 from sst.geometry_files import load_geometry, save_geometry
 from sst.predictor import PolicyPredictor
 
+OPEN_FILES = Path("/proc/self/fd")
 MODEL = {"width": 32, "layers": 1, "heads": 2, "level_width": 8, "landmarks": 4, "token_dropout": 0.5}
 
 
@@ -93,6 +94,7 @@ def test_learns_which_way_to_go_from_the_images(run):
     assert last["position_error_mm"] < 1 and last["rotation_error_deg"] < 0.6
     assert history["loss"][-1]["loss"] < history["loss"][0]["loss"] / 3
     assert any((run / "tensorboard").iterdir()) and not (run / "resume.safetensors").exists()
+    assert (run / "model.safetensors").stat().st_mode == (run / "policy.json").stat().st_mode
 
 
 def test_the_predictor_repeats_validation_from_moved_files(run, demos, tmp_path):
@@ -154,13 +156,13 @@ def test_the_cache_is_reused_until_its_inputs_change(train, demos, tmp_path):
         assert "4 of 4 episodes" in train(*flags, *change, out=f"d{i}")["notes"]
 
 
-@pytest.mark.skipif(not Path("/proc/self/fd").exists(), reason="counts open files as Linux lists them")
+@pytest.mark.skipif(not OPEN_FILES.exists(), reason="counts open files as Linux lists them")
 def test_the_cache_keeps_no_file_open(home, tmp_path):
-    episode, before = read_episode(home / "demos" / "0.h5"), len(os.listdir("/proc/self/fd"))  # noqa: PTH208
+    episode, before = read_episode(home / "demos" / "0.h5"), len(list(OPEN_FILES.iterdir()))
     cache = FeatureCache(load_geometry(str(home / "geometry")), SIZE, [episode] * 16, np.arange(16)[:, None])
     cache.fill(tmp_path)
     assert len(cache[np.arange(16)]["tokens"]) == 16
-    assert len(os.listdir("/proc/self/fd")) < before + 4  # noqa: PTH208
+    assert len(list(OPEN_FILES.iterdir())) < before + 4
 
 
 def test_a_cache_too_large_for_the_disk_is_not_begun(train, refusal, tmp_path, monkeypatch):

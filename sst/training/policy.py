@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -11,7 +12,6 @@ from torch import Tensor
 
 from robot.actions import CODECS
 from robot.errors import InputError
-from robot.frames import displacement
 from robot.safety import Limits
 from sst.checkpoint import Checkpoint, make_policy, save_checkpoint
 from sst.data.demonstrations import Demonstrations, prepare, view_of
@@ -19,6 +19,7 @@ from sst.data.episodes import open_episodes
 from sst.data.feature_cache import FeatureCache
 from sst.data.samples import Samples, split_arms
 from sst.data.statistics import action_scaling, state_scaling
+from sst.evaluation.errors import mean_errors, pose_errors
 from sst.geometry_files import LoadedGeometry, check_backbone, load_geometry
 from sst.mast3r_files import UNTUNED
 from sst.progress import note
@@ -147,23 +148,12 @@ class _Batches:
         indices = indices[self.samples.reach(indices).max(1, initial=0) >= ahead]
         if not len(indices):
             return {}
-        indices = indices[:: -(-len(indices) // VALIDATION_SAMPLES)]
+        indices = indices[:: math.ceil(len(indices) / VALIDATION_SAMPLES)]
         actions = np.concatenate([self._predict(some) for some in np.split(indices, range(32, len(indices), 32))])
         chunks = self.samples.chunks(indices)
         predicted, _ = self.samples.codec.decode(chunks.anchors, split_arms(actions, len(saved.arms)))
-        valid = chunks.valid[..., ahead - 1]
-        truth = chunks.poses[:, :, ahead - 1][valid]
-        error, still = (
-            np.linalg.norm(displacement(poses[valid], truth), axis=-1).mean(-1)
-            for poses in (predicted[:, :, ahead - 1], chunks.anchors)
-        )
-        return {
-            "ahead_s": ahead / saved.rate_hz,
-            "position_error_mm": float(1000 * error[0]),
-            "stand_still_error_mm": float(1000 * still[0]),
-            "rotation_error_deg": float(np.degrees(error[1])),
-            "stand_still_error_deg": float(np.degrees(still[1])),
-        }
+        errors = pose_errors(predicted[:, :, ahead - 1], chunks.poses[:, :, ahead - 1], chunks.anchors)
+        return {"ahead_s": ahead / saved.rate_hz, **(mean_errors(errors[chunks.valid[..., ahead - 1]]) or {})}
 
     def _predict(self, indices: np.ndarray) -> np.ndarray:
         batch = {name: x.to(device()) for name, x in self.gather(indices).items()}
