@@ -78,7 +78,9 @@ def _numbers(node: Any) -> np.ndarray:
 
 
 def _parse(text: str, file_name: str) -> dict[str, Any]:
-    if re.search(r"^\s*\[\s*stereo", text, re.I | re.M):
+    if not text:
+        raise ValueError("it is empty")
+    if re.search(r"^[ \t]*\[ *stereo", text, re.I | re.M):
         return _from_ini(text)
     if text.startswith("<"):
         nodes = {node.tag: node.findtext("data", node.text) for node in ElementTree.fromstring(text)}

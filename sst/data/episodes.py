@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from robot.calibration_files import read_calibration
 from robot.episode import Episode, check_episode
-from robot.episode_file import read_episode
+from robot.episode_file import SUFFIX, read_episode
 from robot.errors import InputError
 from robot.observation import LEFT
 from sst.data.jhu import is_jhu_episode, read_jhu_episode
@@ -22,7 +22,7 @@ class Layout(NamedTuple):
 
 
 LAYOUTS = (
-    Layout("SST's .h5 files", lambda path: path.suffix == ".h5" and not path.is_dir(), read_episode),
+    Layout("SST's .h5 files", lambda path: path.suffix == SUFFIX and not path.is_dir(), read_episode),
     Layout("JHU folders with an ee_csv.csv", is_jhu_episode, read_jhu_episode),
 )
 
@@ -52,8 +52,8 @@ def _find(path: Path, seen: set[Path]) -> Iterator[tuple[Path, Layout]]:
     seen.add(path.resolve())
     if layout := next((layout for layout in LAYOUTS if layout.matches(path)), None):
         yield path, layout
-    elif path.name.endswith(".h5.partial"):
-        note(f"Leaving out {path}: its recording is still running, or was interrupted.")
+    elif path.name.endswith(f"{SUFFIX}.partial"):
+        note(f"Leaving out {path}: it is still being recorded, or was interrupted. To use it, drop '.partial'.")
     elif path.is_dir():
         for child in sorted(path.iterdir()):
             if not child.name.startswith((".", "__MACOSX")):

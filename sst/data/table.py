@@ -37,7 +37,7 @@ class Table:
                             -1, f"{len(row)} values under {len(names)} columns. The row is cut short or damaged."
                         )
                     for i, name in kept.items():
-                        self._cells[name].append(row[i].strip().replace(",", "."))
+                        self._cells[name].append(row[i].strip())
             except csv.Error as error:
                 raise InputError(f"{path} cannot be read as CSV: {error}.") from None
 
@@ -66,7 +66,7 @@ class Table:
 
     def filled(self, names: Sequence[str]) -> bool:
         """Whether these columns hold anything but blanks and zeros."""
-        return any(cell.strip("-0.") for name in names for cell in self._cells.get(name, ()))
+        return any(cell.strip("-0.,") for name in names for cell in self._cells.get(name, ()))
 
     def numbers(self, names: Sequence[str]) -> np.ndarray:
         """(rows, len(names)) finite numbers."""
@@ -79,12 +79,12 @@ class Table:
         """Exact, even where float64 would round them."""
         values = self.numbers([name])[:, 0]
         self.require((values >= 0) & (values < 2**63), f"{name} is negative or too large.")
-        return np.array([int(Decimal(cell)) for cell in self._cells[name]], np.int64)
+        return np.array([int(Decimal(cell.replace(",", "."))) for cell in self._cells[name]], np.int64)
 
     def _number(self, name: str, row: int) -> float:
         cell = self._cells[name][row]
         try:
-            value = float(cell)
+            value = float(cell.replace(",", "."))
         except ValueError:
             value = math.nan
         if not math.isfinite(value):
