@@ -20,3 +20,15 @@ class SSTSettings:
     """The share of training steps that see no tokens, so that the landmarks must learn."""
     loss: Literal["mse", "l1"] = "mse"
     """The loss on normalised actions."""
+
+
+@dataclass(frozen=True)
+class CompactSettings:
+    channels: int = 32
+    """The width of the convolutions at a quarter of the image's size."""
+    width: int = 96
+    """The tokens' width; a multiple of 32."""
+    blocks: int = 4
+    """Transformer blocks. Each gives one token level."""
+    disparities: tuple[int, int] = (-16, 60)
+    """The least and greatest disparity that is searched, in pixels of the working size; multiples of 4."""

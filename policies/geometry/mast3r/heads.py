@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from policies.geometry.base import PATCH
+from policies.geometry.blocks import Mlp
 from policies.geometry.mast3r.config import Mast3rConfig
-from policies.geometry.mast3r.trunk import Mlp
 
 _LEVEL_WIDTHS = (96, 192, 384, 768)
 _WIDTH = 256
