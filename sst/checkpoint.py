@@ -20,8 +20,9 @@ from robot.stereo_view import StereoView
 from sst.data.demonstrations import fingerprint
 from sst.data.samples import STATE_WIDTH
 from sst.data.statistics import Scaling
+from sst.files import file_digest, write_json
 from sst.geometry_files import LoadedGeometry, load_geometry, save_geometry
-from sst.model_files import WEIGHTS, file_digest, load_weights, read_json, reading, write_json, write_tensors
+from sst.model_files import WEIGHTS, load_weights, read_json, reading, write_tensors
 from sst.training.run_folder import check_saved
 from sst.typed import build
 

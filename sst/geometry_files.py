@@ -12,8 +12,9 @@ from policies.geometry.mast3r import Mast3r
 from policies.settings import CompactSettings
 from robot.camera import Size
 from robot.errors import InputError
+from sst.files import atomic, file_digest, write_json
 from sst.mast3r_files import find_mast3r, load_mast3r, save_mast3r
-from sst.model_files import WEIGHTS, atomic, file_digest, load_weights, read_json, reading, write_json, write_tensors
+from sst.model_files import WEIGHTS, load_weights, read_json, reading, write_tensors
 from sst.training.run_folder import check_saved
 from sst.typed import build
 

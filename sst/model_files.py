@@ -1,8 +1,6 @@
-"""Versioned JSON and safetensors files, which appear whole or not at all."""
+"""A model's versioned JSON and safetensors files."""
 
-import hashlib
 import json
-import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,30 +11,9 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from robot.errors import InputError
+from sst.files import atomic
 
 WEIGHTS = "model.safetensors"
-
-
-@contextmanager
-def atomic(path: Path) -> Iterator[Path]:
-    """A temporary path, which becomes `path` if the block ends well."""
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        partial.unlink(missing_ok=True)
-        partial.touch()
-        mode = partial.stat().st_mode
-        yield partial
-        partial.chmod(mode)  # safetensors makes files that only their owner can read.
-        with partial.open("rb+") as file:
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-def write_json(path: Path, values: Mapping[str, Any]) -> None:
-    with atomic(path) as partial:
-        partial.write_text(json.dumps(values, indent=1, default=str) + "\n", encoding="utf-8")
 
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = None) -> None:
@@ -71,11 +48,3 @@ def load_weights(model: nn.Module, path: Path) -> None:
         if not all(x.isfinite().all() for x in weights.values()):
             raise ValueError("some weights are not finite")
         model.load_state_dict(weights)
-
-
-def file_digest(path: Path) -> str:
-    digest = hashlib.sha256()
-    with path.open("rb") as file:
-        while block := file.read(1 << 22):
-            digest.update(block)
-    return digest.hexdigest()

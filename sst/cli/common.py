@@ -4,9 +4,32 @@ import json
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Annotated, Any
+
+import tyro
 
 from robot.errors import InputError
+
+
+def _number(kind: type, low: float, high: float) -> Any:
+    """Parses a flag that must lie in a range."""
+
+    def parse(words: list[str]) -> Any:
+        value = kind(words[0])
+        if not low <= value <= high:
+            raise ValueError(f"it must be from {low} to {high}, not {words[0]}")
+        return value
+
+    return tyro.constructors.PrimitiveConstructorSpec(
+        1, kind.__name__.upper(), parse, lambda value: isinstance(value, kind), lambda value: [str(value)]
+    )
+
+
+Count = Annotated[int, _number(int, 1, 10_000_000), tyro.conf.arg(help="How many.")]
+Seed = Annotated[int, _number(int, 0, 2**32 - 1), tyro.conf.arg(help="Different seeds share no scene.")]
+Milliseconds = Annotated[float, _number(float, 0, 2000)]
+Json = Annotated[bool, tyro.conf.FlagCreatePairsOff, tyro.conf.arg(help="Print the result as one JSON object.")]
+Workers = Annotated[int | None, tyro.conf.arg(help="Processes to work in. None is one a core, up to 16.")]
 
 
 @contextmanager

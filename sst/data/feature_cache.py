@@ -19,8 +19,8 @@ from robot.errors import InputError
 from robot.observation import LEFT, RIGHT
 from robot.stereo_view import StereoView
 from sst.data.demonstrations import view_of
+from sst.files import atomic
 from sst.geometry_files import LoadedGeometry
-from sst.model_files import atomic
 from sst.progress import note, progress
 
 VERSION = 1

@@ -10,7 +10,8 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from robot.errors import InputError
-from sst.model_files import read_json, reading, write_json
+from sst.files import write_json
+from sst.model_files import read_json, reading
 from sst.progress import note
 from sst.settings import TrainingSettings
 
@@ -22,12 +23,17 @@ _FIRST_FILES = {".lock", f".{RECORD}.partial"}
 _FREE = {"data", "geometry", "calibration", "out", "cache", "config", "json", "save_every"}
 
 
+def is_finished(folder: Path) -> bool:
+    return (folder / RECORD).exists() and bool(read_json(folder / RECORD, VERSION).get("finished"))
+
+
 def check_unused(folder: Path) -> None:
     """Refuse a folder that holds anything but an unfinished run."""
+    if is_finished(folder):
+        raise InputError(f"{folder} holds a finished run. Choose another --out, or delete it to train again.")
     if (folder / RECORD).exists():
-        if read_json(folder / RECORD, VERSION).get("finished"):
-            raise InputError(f"{folder} holds a finished run. Choose another --out, or delete it to train again.")
-    elif folder.exists() and (folder.is_file() or {file.name for file in folder.iterdir()} - _FIRST_FILES):
+        return
+    if folder.exists() and (folder.is_file() or {file.name for file in folder.iterdir()} - _FIRST_FILES):
         raise InputError(f"{folder} is in use, and is not a training run. Choose a new or empty folder for --out.")
 
 

@@ -24,7 +24,8 @@ from torch.utils.tensorboard import SummaryWriter
 
 from policies.geometry.precision import fast_dtype
 from robot.errors import InputError
-from sst.model_files import reading, write_json, write_tensors
+from sst.files import write_json
+from sst.model_files import reading, write_tensors
 from sst.progress import note, progress
 from sst.settings import TrainingSettings
 from sst.training.run_folder import RESUME

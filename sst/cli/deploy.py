@@ -1,0 +1,86 @@
+"""`sst-deploy`: run a policy through the control loop."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Literal
+
+import tyro
+
+from robot.errors import InputError
+from sst.cli.common import Count, Json, Milliseconds, Seed, Workers, show_result, user_errors
+
+
+@dataclass(frozen=True, kw_only=True)
+class Deploy:
+    """Run a policy in closed loop in the simulator, or on recorded demonstrations."""
+
+    robot: Literal["sim", "replay"]
+    """sim scores success at a task; replay scores the distance from what a demonstrator did."""
+    policy: str
+    """The folder that `sst-train policy` wrote, or, in the simulator, `expert`."""
+    geometry: str | None = None
+    """Where the policy's MASt3R is now, if it has moved."""
+    data: Path | None = None
+    """For replay: the recordings."""
+    task: str = "peg"
+    """For sim: peg or peg-wide."""
+    episodes: Count = 10
+    seed: Seed = 0
+    out: Path | None = None
+    """For sim: a new folder for the rollouts. By default, one named by the time, in runs/trials."""
+    camera_delay_ms: Milliseconds = 0.0
+    """For sim: how old each image is when it arrives."""
+    inference_delay_ms: Milliseconds = 0.0
+    """How long each prediction takes, in the robot's time."""
+    wrong_images: tyro.conf.FlagCreatePairsOff[bool] = False
+    """For sim: show the policy another episode's images. One that relies on what it sees must then fail."""
+    workers: Workers = None
+    json: Json = False
+
+
+def main(argv: list[str] | None = None) -> None:
+    with user_errors():
+        settings = tyro.cli(Deploy, prog="sst-deploy", args=argv)
+        {"sim": _simulate, "replay": _replay}[settings.robot](settings)
+
+
+def _simulate(settings: Deploy) -> None:
+    if settings.data:
+        raise InputError("--data is for --robot replay. The simulator draws its own scenes from --task and --seed.")
+    from sst.evaluation.trials import Trials, run_trials, summarise_trials
+
+    trials = Trials(
+        settings.policy,
+        settings.task,
+        settings.episodes,
+        settings.seed,
+        settings.geometry,
+        settings.camera_delay_ms / 1000,
+        settings.inference_delay_ms / 1000,
+        settings.wrong_images,
+    )
+    out = settings.out or Path("runs", "trials", f"{datetime.now():%Y%m%d-%H%M%S-%f}")
+    result = run_trials(trials, out, settings.workers)
+    show_result(result, summarise_trials(result), settings.json)
+
+
+def _replay(settings: Deploy) -> None:
+    if settings.data is None:
+        raise InputError("--robot replay needs --data, the folder of recordings to replay.")
+    if settings.out or settings.camera_delay_ms or settings.wrong_images:
+        raise InputError("--out, --camera-delay-ms and --wrong-images are for --robot sim.")
+    from robot.loop import LoopSettings
+    from sst.checkpoint import load_checkpoint
+    from sst.data.demonstrations import image_size
+    from sst.data.episodes import open_episodes
+    from sst.evaluation.replay import evaluate_replay, summarise_replay
+    from sst.predictor import PolicyPredictor
+
+    episodes = open_episodes(settings.data)
+    saved = load_checkpoint(Path(settings.policy), settings.geometry)
+    for episode in episodes:
+        saved.check_fits(episode.source, episode.arms, episode.info.pose_frame, image_size(episode))
+    loop = LoopSettings(saved.rate_hz, 0.0, inference_delay_s=settings.inference_delay_ms / 1000)
+    result = evaluate_replay(PolicyPredictor(saved), episodes, saved.trained_on, loop, saved.limits)
+    show_result(result, summarise_replay(result), settings.json)

@@ -1,0 +1,61 @@
+"""Stereo pairs with depth on disk, a folder each, and the samples that train a geometry model."""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data import Dataset
+
+from robot.camera import Size
+from sst.data.pair_augmentation import augment_pair
+from sst.data.pair_files import find_pairs, read_pair
+
+_HOLD_OUT_EVERY = 50
+
+
+class PairDataset(Dataset):
+    """Samples for `Geometry.loss`. Augmentation draws from torch's global generator."""
+
+    def __init__(self, folders: list[Path], size: Size, augment: bool) -> None:
+        self.folders, self.size, self.augment = folders, size, augment
+
+    @classmethod
+    def split(cls, folder: Path, size: Size) -> tuple["PairDataset", "PairDataset"]:
+        """The pairs to train on, and the one in fifty that is held out."""
+        folders = find_pairs(folder)
+        held_out = set(folders[1::_HOLD_OUT_EVERY])
+        return cls([f for f in folders if f not in held_out], size, True), cls(sorted(held_out), size, False)
+
+    def __len__(self) -> int:
+        return len(self.folders)
+
+    def __getitem__(self, index: int) -> dict[str, Tensor]:
+        images, depths, calibration = read_pair(self.folders[index])
+        # Stretching keeps a rectified pair rectified, whatever the change of aspect.
+        calibration = calibration.resized(self.size)
+        images = np.stack([cv2.resize(image, self.size[::-1], interpolation=cv2.INTER_AREA) for image in images])
+        depths = np.stack([cv2.resize(d, self.size[::-1], interpolation=cv2.INTER_NEAREST_EXACT) for d in depths])
+        (fx, _, x), (_, fy, y), _ = calibration.left.matrix
+        disparities = (fx * calibration.baseline_m / depths).astype(np.float32)
+        pixel_to_point = np.array(
+            [
+                [1 / fx, 0, 0, -x / fx],
+                [0, 1 / fy, 0, -y / fy],
+                [0, 0, 0, 1],
+                [0, 0, 1 / (fx * calibration.baseline_m), 0],
+            ],
+            np.float32,
+        )
+        if self.augment:
+            rng = np.random.default_rng(int(torch.randint(2**62, ())))
+            images, disparities, pixel_to_point = augment_pair(rng, images, disparities, pixel_to_point)
+        arrays = {
+            "left": images[0],
+            "right": images[1],
+            "disparity_left": disparities[0],
+            "disparity_right": disparities[1],
+            "pixel_to_point": pixel_to_point,
+        }
+        return {name: torch.from_numpy(array) for name, array in arrays.items()}

@@ -1,0 +1,133 @@
+"""Closed-loop trials in the simulator."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from uuid import uuid4
+
+import numpy as np
+from scipy.stats import binomtest
+
+from robot.episode_file import SUFFIX
+from robot.errors import InputError
+from robot.interfaces import ArmGoal
+from robot.loop import LoopSettings, run_loop
+from robot.observation import Image, Observation
+from sst.files import check_empty, write_json
+from sst.parallel import map_jobs
+from sst.rollouts import Driver, Purpose, Scene, record_rollout
+from surgical3d.simulator import POSE_FRAME, Simulator
+from surgical3d.tasks.base import Task
+
+if TYPE_CHECKING:
+    from sst.predictor import PolicyPredictor
+
+EXPERT = "expert"
+RESULTS = "results.json"
+
+
+@dataclass(frozen=True)
+class Trials:
+    policy: str  # A run's folder, or `EXPERT`.
+    task: str
+    episodes: int
+    seed: int
+    geometry: str | None = None
+    camera_delay_s: float = 0.0
+    inference_delay_s: float = 0.0
+    wrong_images: bool = False
+
+    def scene(self, index: int) -> Scene:
+        return Scene(self.task, Purpose.TRIAL, self.seed, index)
+
+
+def run_trials(trials: Trials, out: Path, workers: int | None = None) -> dict[str, Any]:
+    """Writes each rollout to `out` as an episode, and the result, which it returns, beside them."""
+    if trials.policy == EXPERT and (trials.camera_delay_s or trials.inference_delay_s or trials.wrong_images):
+        raise InputError("The expert reads the simulator's state, so delays and --wrong-images are for policies only.")
+    check_empty(out)
+    job = partial(_run_trial, trials, out, uuid4().hex)
+    rows = list(map_jobs(job, range(trials.episodes), "Running trials", workers))
+    _load_policy.cache_clear()
+    successes = sum(row["success"] for row in rows)
+    interval = binomtest(successes, len(rows)).proportion_ci(0.95, "wilson")
+    result = {
+        "success_rate": successes / len(rows),
+        "successes": successes,
+        "interval_95": [float(interval.low), float(interval.high)],
+        **asdict(trials),
+        "out": str(out),
+        "holds": dict(sum((Counter(row["holds"]) for row in rows), Counter())),
+        "trials": rows,
+    }
+    write_json(out / RESULTS, result)
+    return result
+
+
+def summarise_trials(result: Mapping[str, Any]) -> str:
+    low, high = result["interval_95"]
+    summary = (
+        f"{result['successes']} of {result['episodes']} {result['task']} trials succeeded: "
+        f"{result['success_rate']:.0%} (95% interval {low:.0%} to {high:.0%}). The rollouts are in {result['out']}."
+    )
+    if holds := sum(result["holds"].values()):
+        ticks = sum(row["steps"] - 1 for row in result["trials"])
+        summary += f"\nThe arms held in {holds} of {ticks} ticks, for want of a recent and valid chunk."
+    return summary
+
+
+def _run_trial(trials: Trials, out: Path, run_id: str, index: int) -> dict[str, Any]:
+    scene = trials.scene(index)
+    task = scene.build(trials.camera_delay_s)
+    driver = Driver.expert(task) if trials.policy == EXPERT else _policy_driver(trials, run_id, task)
+    robot = _WrongImages(task.simulator, replace(scene, purpose=Purpose.DECOY)) if trials.wrong_images else None
+    path = out / (scene.name + SUFFIX)
+    result = record_rollout(path, scene, task, driver, robot)
+    return {"file": path.name, "success": task.success, **asdict(result)}
+
+
+@lru_cache(maxsize=1)
+def _load_policy(trials: Trials, run_id: str) -> "PolicyPredictor":
+    """Once for each process and run. Imported here, as the expert needs no torch."""
+    from sst.checkpoint import load_checkpoint
+    from sst.predictor import PolicyPredictor
+
+    return PolicyPredictor(load_checkpoint(Path(trials.policy), trials.geometry))
+
+
+def _policy_driver(trials: Trials, run_id: str, task: Task) -> Driver:
+    predictor, simulator = _load_policy(trials, run_id), task.simulator
+    saved = predictor.checkpoint
+    saved.check_fits("the simulator", simulator.arms, POSE_FRAME, simulator.stage.endoscope.calibration.size)
+    settings = LoopSettings(saved.rate_hz, task.time_limit_s, inference_delay_s=trials.inference_delay_s)
+    return Driver(predictor, settings, saved.limits)
+
+
+class _WrongImages:
+    """The simulator, but with the images of the expert at work in another scene. A policy that looks must fail."""
+
+    def __init__(self, simulator: Simulator, decoy: Scene) -> None:
+        self._simulator = simulator
+        self._seen: list[Observation] = []
+        task = decoy.build()
+
+        def keep(observation: Observation) -> bool:
+            self._seen.append(observation)
+            return task.success
+
+        expert = Driver.expert(task)
+        run_loop(task.simulator, task.simulator, expert.predictor, expert.settings, expert.limits, keep)
+
+    def observe(self) -> Observation:
+        real = self._simulator.observe()
+        other = self._seen[np.argmin([abs(seen.time - real.time) for seen in self._seen])]
+        return replace(real, images={eye: Image(other.images[eye].rgb, shot.time) for eye, shot in real.images.items()})
+
+    def command(self, goals: Mapping[str, ArmGoal], arrive_at: float) -> None:
+        self._simulator.command(goals, arrive_at)
+
+    def hold(self) -> None:
+        self._simulator.hold()

@@ -1,0 +1,50 @@
+"""Independent jobs spread over the cores."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from typing import TypeVar
+
+import cv2
+import threadpoolctl
+
+from robot.errors import InputError
+from sst.progress import progress
+
+T, R = TypeVar("T"), TypeVar("R")
+_MOST_BY_DEFAULT = 16  # Each worker holds its own simulator and networks.
+
+
+def _start_worker() -> None:
+    os.environ["OMP_NUM_THREADS"] = "1"  # Read by torch, which a worker imports later if at all.
+    cv2.setNumThreads(1)
+    threadpoolctl.threadpool_limits(1)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+
+
+def _exit_with_parent() -> None:
+    """The workers of a killed command would otherwise wait for ever."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
+
+
+def map_jobs(job: Callable[[T], R], items: Sequence[T], description: str, workers: int | None) -> Iterator[R]:
+    """Each item's result, in order. One worker means this process; None means one a core."""
+    if workers is None:
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        workers = min(cores, _MOST_BY_DEFAULT)
+    if workers < 1:
+        raise InputError(f"--workers must be at least 1, not {workers}.")
+    if min(workers, len(items)) <= 1:
+        yield from progress(map(job, items), description, len(items))
+        return
+    pool = ProcessPoolExecutor(min(workers, len(items)), multiprocessing.get_context("spawn"), _start_worker)
+    try:
+        yield from progress(pool.map(job, items), description, len(items))
+    finally:
+        pool.shutdown(cancel_futures=True)
