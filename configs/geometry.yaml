@@ -2,7 +2,7 @@
 trains: geometry
 backbone: compact
 size: [144, 256]
-steps: 12000
+steps: 8000
 batch_size: 4
 optimiser: adamw
 lr: 2.0e-3

@@ -43,7 +43,7 @@ def needle_driver_poses(world_from_base: np.ndarray, joints: ArrayLike, jaw: flo
 
 
 def base_at_port(port: ArrayLike, target: ArrayLike) -> np.ndarray:
-    """A PSM's base frame whose remote centre is at `port` and whose shaft, with the joints at zero, aims at `target`."""
+    """A PSM's base frame with its remote centre at `port`, whose shaft, with the joints at zero, aims at `target`."""
     return look_at(port, 2 * np.asarray(port) - target)
 
 

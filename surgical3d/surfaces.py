@@ -1,4 +1,4 @@
-"""Triangle surfaces and how they look. Everything in a scene is a grid of points: a sheet, or a tube closed on itself."""
+"""Triangle surfaces and how they look. Everything in a scene is a grid of points: a sheet or a closed tube."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

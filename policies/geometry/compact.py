@@ -76,7 +76,7 @@ class CompactStereo(Geometry):
         self.refine = nn.Sequential(_conv(channels + 7, channels), _conv(channels, channels))
         self.to_correction = nn.Conv2d(channels, 4, 1)
         self.to_pixels = nn.Conv2d(channels, 10 * STRIDE**2, 1)  # For each pixel, nine weights and a confidence.
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def features(self, left: Tensor, right: Tensor, pixel_to_point: Tensor) -> dict[str, Tensor]:
         encoding = self._encode(left, right)

@@ -17,7 +17,8 @@ from surgical3d.tasks.base import EXPERT_RATE_HZ
 
 OPEN_JAW, SQUEEZING_JAW = 1.25, -0.35
 _GRIP = np.array([0.0, 0.0, 0.007])  # Where the peg belongs, in the tool's frame.
-_ABOVE_CENTRE, _LIFT, _STAND_OFF = 0.001, 0.012, 0.009
+_ABOVE_CENTRE = np.array([0.0, 0.0, 0.001])
+_LIFT, _STAND_OFF = 0.012, 0.009
 _GAIN, _SPEED, _JAW_SPEED = 3.0, 0.025, 5.0  # 1/s, m/s, rad/s
 _TREMOR = 0.0005  # m/s
 _SLIPS_PER_S, _MISS_CHANCE = 0.5, 0.25
@@ -43,7 +44,7 @@ class PegExpert:
     def predict(self, observations: Sequence[Observation]) -> ActionChunk:
         """One step. The expert does not look at the images, so it is meant to run without delays."""
         state, tool = observations[-1].arms[self._arm.name], self._arm.world_from_tool()
-        error = self._peg_position() + (0, 0, _ABOVE_CENTRE) - transform_points(tool, _GRIP)
+        error = self._peg_position() + _ABOVE_CENTRE - transform_points(tool, _GRIP)
         if not self._mistakes and state.setpoint_jaw > OPEN_JAW - 0.01:
             self._mistakes = self._draw_mistake(error)
         commander = Commander.DISTURBANCE if self._mistakes else Commander.DEMONSTRATOR
