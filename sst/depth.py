@@ -11,10 +11,12 @@ from robot.camera import StereoCalibration
 from robot.stereo_view import StereoView, fitted_size
 from sst.geometry_files import LoadedGeometry
 
+_BLACK = 8  # Of 255. Compression leaves a border a few levels above zero.
+
 
 @dataclass(frozen=True)
 class DepthEstimate:
-    """NaN where the model's view does not reach. Points are also NaN at and beyond infinity."""
+    """NaN outside the model's view and on black borders. Points are also NaN at and beyond infinity."""
 
     disparity: np.ndarray  # (H, W), the left input's column minus the right input's
     points: np.ndarray  # (H, W, 3) in the left camera's frame if `metric`, otherwise in normalised space
@@ -54,4 +56,13 @@ def estimate_depth(
             disparity[row, columns] = columns - rig.right.project(homogeneous @ rig.right_from_left[:3].T)[:, 0]
         else:
             disparity[row, columns] = values * width / view.size[1]
+    border = _black_border(left)
+    disparity[border], points[border] = np.nan, np.nan
     return DepthEstimate(disparity, points, metric=rig is not None)
+
+
+def _black_border(rgb: np.ndarray) -> np.ndarray:
+    """The black around an endoscope's picture, for which a model can only invent a depth."""
+    black = np.pad(rgb.max(axis=-1) <= _BLACK, 1, constant_values=True)
+    _, regions = cv2.connectedComponents(black.astype(np.uint8), connectivity=4)
+    return regions[1:-1, 1:-1] == regions[0, 0]

@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import pytest
@@ -13,3 +14,31 @@ def samples():
     if not folder.is_dir():
         pytest.skip("the real recordings in ../shared/samples are other people's, and are not in this repository")
     return folder
+
+
+@pytest.fixture
+def run_json(capsys):
+    """Runs a command's `main` with `--json`, and returns what it printed."""
+
+    def run(main, *words):
+        capsys.readouterr()
+        main([*map(str, words), "--json"])
+        return json.loads(capsys.readouterr().out)
+
+    return run
+
+
+@pytest.fixture
+def refusal(capsys):
+    """Runs a command's `main`, which must exit 2, and returns its message."""
+
+    def run(main, *words):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as exit_:
+            main(list(map(str, words)))
+        printed = capsys.readouterr()
+        assert exit_.value.code == 2
+        assert not printed.out
+        return printed.err
+
+    return run
