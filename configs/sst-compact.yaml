@@ -11,10 +11,11 @@ model:
   heads: 4
   level_width: 24
   landmarks: 12
-  token_dropout: 0.5
+  token_dropout: 0.75
   loss: l1
-steps: 3000
-batch_size: 32
+steps: 6000
+batch_size: 16
 optimiser: adamw
-lr: 2.0e-3
+lr: 2.5e-3
 schedule: cosine
+save_every: 1000

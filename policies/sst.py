@@ -10,6 +10,8 @@ from policies.connector import Connector
 from policies.landmarks import Landmarks
 from policies.settings import SSTSettings
 
+_SPREAD_COST = 0.01  # Without it the heat maps stay diffuse, and average the tool with the tissue around it.
+
 
 class SSTPolicy(Policy):
     def __init__(
@@ -38,18 +40,24 @@ class SSTPolicy(Policy):
         self.head = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, action_width))
 
     def predict(self, batch: Batch) -> Tensor:
-        facts = [batch["state"]]
+        return self._decode(batch)[0]
+
+    def loss(self, batch: Batch) -> Tensor:
+        actions, spread = self._decode(batch)
+        error = actions - batch["actions"]
+        cost = error.square() if self.settings.loss == "mse" else error.abs()
+        return (cost * batch["valid"]).sum() / batch["valid"].sum().clamp(min=1) + _SPREAD_COST * spread
+
+    def _decode(self, batch: Batch) -> tuple[Tensor, Tensor | float]:
+        """The actions, and the landmarks' mean spread."""
+        facts, spread = batch["state"], 0.0
         if self.landmarks is not None:
-            facts.append(self.landmarks(batch["detail"], batch["points"]).flatten(1))
-        memory = context = self.context(torch.cat(facts, 1))[:, None]
+            landmarks, spreads = self.landmarks(batch["detail"], batch["points"])
+            facts, spread = torch.cat([facts, landmarks.flatten(1)], 1), spreads.mean()
+        memory = context = self.context(facts)[:, None]
         if not self.training or torch.rand(()) >= self.settings.token_dropout:
             memory = torch.cat([context, self.connector(batch["tokens"])], 1)
         x = self.queries + context
         for layer in self.layers:
             x = layer(x, memory)
-        return self.head(x)
-
-    def loss(self, batch: Batch) -> Tensor:
-        error = self.predict(batch) - batch["actions"]
-        cost = error.square() if self.settings.loss == "mse" else error.abs()
-        return (cost * batch["valid"]).sum() / batch["valid"].sum().clamp(min=1)
+        return self.head(x), spread
