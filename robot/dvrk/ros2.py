@@ -1,0 +1,102 @@
+"""The transport over ROS 2's rclpy."""
+
+import os
+import time
+from collections.abc import Callable
+from threading import Thread
+from typing import Any
+
+from robot.dvrk.messages import M, Message, from_ros, ros_class, to_ros
+from robot.dvrk.transport import DEPTHS, LINGER_S, Kind
+from robot.errors import InputError
+
+try:
+    import rclpy
+    from rclpy.executors import SingleThreadedExecutor
+    from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+    from rclpy.signals import SignalHandlerOptions
+except ImportError as error:
+    raise InputError(
+        f"rclpy is there but does not load ({error}). Make SST's environment with the Python that ROS was built for: "
+        "3.10 for Humble, 3.12 for Jazzy. docs/ros.md has the steps."
+    ) from None
+
+
+def _qos(kind: Kind, reliability: Any = ReliabilityPolicy.RELIABLE) -> Any:
+    durability = DurabilityPolicy.TRANSIENT_LOCAL if kind is Kind.EVENT else DurabilityPolicy.VOLATILE
+    return QoSProfile(depth=DEPTHS[kind], reliability=reliability, durability=durability)
+
+
+class _Publisher:
+    def __init__(self, publisher: Any) -> None:
+        self._publisher = publisher
+
+    def publish(self, message: Message) -> None:
+        self._publisher.publish(to_ros(message, self._publisher.msg_type(), version=2))
+
+    def matched(self) -> int:
+        return self._publisher.get_subscription_count()
+
+
+class Ros2Transport:
+    def __init__(self, node_name: str) -> None:
+        self._context = rclpy.Context()
+        # rclpy's own handlers would end the context on Ctrl-C, before the arms are told to hold.
+        rclpy.init(args=[], context=self._context, signal_handler_options=SignalHandlerOptions.NO)
+        self._node = rclpy.create_node(
+            f"{node_name}_{os.getpid()}", context=self._context, enable_rosout=False, start_parameter_services=False
+        )
+        self._executor = SingleThreadedExecutor(context=self._context)
+        self._executor.add_node(self._node)
+        self._reliable_streams: list[Any] = []
+        self._node.create_timer(0.5, self._follow_best_effort_publishers)
+        self._open = True
+        self._thread = Thread(target=self._spin, name="ros2", daemon=True)
+        self._thread.start()
+
+    def subscribe(self, topic: str, message: type[M], kind: Kind, callback: Callable[[M], None]) -> None:
+        subscription = self._node.create_subscription(
+            ros_class(message), topic, lambda ros: callback(from_ros(message, ros)), _qos(kind)
+        )
+        if kind is Kind.STREAM:
+            self._reliable_streams.append(subscription)
+
+    def publisher(self, topic: str, message: type[Message], kind: Kind) -> _Publisher:
+        return _Publisher(self._node.create_publisher(ros_class(message), topic, _qos(kind)))
+
+    def topic_types(self) -> dict[str, set[str]]:
+        ends = {
+            topic: self._node.get_publishers_info_by_topic(topic) for topic, _ in self._node.get_topic_names_and_types()
+        }
+        return {
+            topic: {end.topic_type.replace("/msg/", "/") for end in found} for topic, found in ends.items() if found
+        }
+
+    def count_publishers(self, topic: str) -> int:
+        return self._node.count_publishers(topic)
+
+    def now(self) -> float:
+        return 1e-9 * self._node.get_clock().now().nanoseconds
+
+    def close(self) -> None:
+        if self._open:
+            time.sleep(LINGER_S)
+            self._open = False
+            self._thread.join()  # Destroying the node under a running executor aborts the process.
+            self._executor.shutdown()
+            self._node.destroy_node()
+            self._context.shutdown()
+
+    def _spin(self) -> None:
+        while self._open:
+            self._executor.spin_once()  # The timer wakes it.
+
+    def _follow_best_effort_publishers(self) -> None:
+        """Best effort loses most large images, so streams start reliable; but that hears no best-effort camera."""
+        for stream in list(self._reliable_streams):
+            ends = self._node.get_publishers_info_by_topic(stream.topic_name)
+            if any(end.qos_profile.reliability == ReliabilityPolicy.BEST_EFFORT for end in ends):
+                qos = _qos(Kind.STREAM, ReliabilityPolicy.BEST_EFFORT)
+                self._node.create_subscription(stream.msg_type, stream.topic_name, stream.callback, qos)
+                self._reliable_streams.remove(stream)
+                self._node.destroy_subscription(stream)
