@@ -6,6 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
+from robot.keypoints import Keypoints
 from robot.observation import Commander, Observation
 
 
@@ -24,6 +25,7 @@ class ActionChunk:
     codec: str  # A key of `robot.actions.CODECS`.
     rate_hz: float
     commander: Commander = Commander.POLICY
+    keypoints: Keypoints | None = None  # In that image. None from a predictor that does not look for any.
 
 
 class Robot(Protocol):

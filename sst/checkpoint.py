@@ -1,34 +1,39 @@
 """A trained policy with all that deployment needs: `policy.json` and `model.safetensors` in the run's folder."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from policies.base import Policy
 from policies.geometry.base import Geometry
 from policies.settings import SSTSettings
 from policies.sst import SSTPolicy
 from robot.actions import CODECS
-from robot.camera import Size, same_aspect, size_text
+from robot.camera import Size
 from robot.episode import Episode
 from robot.errors import InputError
+from robot.images import decode_image, encode_jpeg
 from robot.observation import LEFT, RIGHT
 from robot.safety import Limits
 from robot.stereo_view import StereoView
 from sst.data.demonstrations import fingerprint
 from sst.data.samples import STATE_WIDTH
 from sst.data.statistics import Scaling
-from sst.files import file_digest, write_json
+from sst.files import atomic, file_digest, write_json
 from sst.geometry_files import LoadedGeometry, load_geometry, save_geometry
 from sst.model_files import WEIGHTS, load_weights, read_json, reading, write_tensors
+from sst.serving.description import PolicyDescription
 from sst.training.run_folder import check_saved
 from sst.typed import build
 
 VERSION = 1
 DESCRIPTION = "policy.json"
 GEOMETRY = "geometry"  # The subfolder with the compact model's copy.
+START_IMAGES = {LEFT: "start-left.jpg", RIGHT: "start-right.jpg"}
 
 
 @dataclass(frozen=True)
@@ -48,30 +53,33 @@ class Checkpoint:
     view: StereoView
     limits: Limits
     fingerprints: frozenset[str]
+    start_images: Mapping[str, np.ndarray]  # By eye, from one training demonstration.
 
     @property
     def horizon_s(self) -> float:
         return self.chunk_steps / self.rate_hz
+
+    @property
+    def description(self) -> PolicyDescription:
+        return PolicyDescription(
+            name=str(self.run),
+            arms=self.arms,
+            idle_arms=self.idle_arms,
+            pose_frame=self.pose_frame,
+            cameras=(LEFT, RIGHT),
+            input_size=self.view.input_size,
+            rate_hz=self.rate_hz,
+            horizon_s=self.horizon_s,
+            limits=self.limits,
+            start_images=self.start_images,
+        )
 
     def trained_on(self, episode: Episode) -> bool:
         """Goes by content. `episode` is as it was read, or that resampled to `rate_hz`."""
         return fingerprint(episode) in self.fingerprints
 
     def check_fits(self, source: object, arms: Collection[str], pose_frame: str, image_size: Size) -> None:
-        """`source` names the robot or recording. It may have further arms, and images of any size of the same shape."""
-        if not set(self.arms) <= set(arms):
-            trained, found = f"moves {', '.join(self.arms)}", f"has {', '.join(arms)}"
-        elif pose_frame != self.pose_frame:
-            trained, found = f"learned poses in the frame {self.pose_frame}", f"reports them in {pose_frame}"
-        elif not same_aspect(image_size, self.view.input_size):
-            trained = f"learned from {size_text(self.view.input_size)} images"
-            found = f"has {size_text(image_size)}, another shape"
-        else:
-            return
-        raise InputError(
-            f"The policy in {self.run} does not fit {source}: it {trained}, but that {found}. "
-            "Use the set-up that it was trained on, or train a policy on this one."
-        )
+        self.description.check_fits(source, arms, pose_frame, image_size)
 
 
 def make_policy(settings: SSTSettings, geometry: Geometry, arms: int, codec: str, steps: int) -> Policy:
@@ -88,6 +96,9 @@ def make_policy(settings: SSTSettings, geometry: Geometry, arms: int, codec: str
 def save_checkpoint(checkpoint: Checkpoint, geometry: LoadedGeometry) -> None:
     run = checkpoint.run
     reference = _keep_geometry(geometry, run)
+    for eye, name in START_IMAGES.items():
+        with atomic(run / name) as partial:
+            partial.write_bytes(encode_jpeg(checkpoint.start_images[eye]))
     write_tensors(run / WEIGHTS, checkpoint.policy.state_dict())
     description = {
         "version": VERSION,
@@ -99,7 +110,7 @@ def save_checkpoint(checkpoint: Checkpoint, geometry: LoadedGeometry) -> None:
         "arms": checkpoint.arms,
         "idle_arms": checkpoint.idle_arms,
         "pose_frame": checkpoint.pose_frame,
-        "cameras": (LEFT, RIGHT),
+        "cameras": checkpoint.description.cameras,
         "view": checkpoint.view.to_json(),
         "limits": checkpoint.limits.to_json(),
         "statistics": {"state": checkpoint.state_scaling.to_json(), "actions": checkpoint.action_scaling.to_json()},
@@ -151,9 +162,15 @@ def load_checkpoint(run: Path, geometry: str | None = None) -> Checkpoint:
             view=StereoView.from_json(saved["view"]),
             limits=Limits.from_json(saved["limits"]),
             fingerprints=frozenset(saved["training_episodes"]),
+            start_images={eye: _read_image(run / name) for eye, name in START_IMAGES.items()},
         )
     load_weights(checkpoint.policy, run / WEIGHTS)
     return checkpoint
+
+
+def _read_image(path: Path) -> np.ndarray:
+    with reading(path):
+        return decode_image(path.read_bytes(), path)
 
 
 def _find_geometry(run: Path, reference: dict[str, Any], override: str | None) -> Geometry:

@@ -13,7 +13,7 @@ from torch import Tensor
 from robot.actions import CODECS
 from robot.errors import InputError
 from robot.safety import Limits
-from sst.checkpoint import Checkpoint, make_policy, save_checkpoint
+from sst.checkpoint import START_IMAGES, Checkpoint, make_policy, save_checkpoint
 from sst.data.demonstrations import Demonstrations, prepare, view_of
 from sst.data.episodes import open_episodes
 from sst.data.feature_cache import FeatureCache
@@ -118,6 +118,7 @@ def _untrained(
         view=view_of(demos.training[0], settings.size),
         limits=Limits.from_demonstrations(demos.training),
         fingerprints=demos.fingerprints,
+        start_images={eye: demos.training[0].rgb(eye, 0) for eye in START_IMAGES},
     )
 
 

@@ -1,0 +1,1 @@
+"""Inference in another process or on another machine. Only `policy` imports torch."""

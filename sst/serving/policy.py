@@ -1,0 +1,20 @@
+"""A checkpoint, ready to be served."""
+
+from pathlib import Path
+
+from robot.errors import InputError
+from robot.interfaces import Predictor
+from sst.serving.description import PolicyDescription
+
+
+def load_policy(run: Path, geometry: str | None) -> tuple[Predictor, PolicyDescription]:
+    try:
+        from sst.checkpoint import load_checkpoint
+        from sst.predictor import PolicyPredictor
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"Running {run} here needs {error.name}, which is not installed. Install SST in full, or run `sst-serve` "
+            "where it is, and give the robot --policy tcp://HOST:PORT."
+        ) from None
+    checkpoint = load_checkpoint(run, geometry)
+    return PolicyPredictor(checkpoint), checkpoint.description
