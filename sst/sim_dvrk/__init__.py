@@ -1,0 +1,1 @@
+"""A simulated dVRK on any transport. `node` has the robot; `stepped` runs it on a fake clock, and `live` over ROS."""
