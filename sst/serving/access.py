@@ -10,7 +10,7 @@ from pathlib import Path
 from robot.errors import InputError
 from sst.serving.wire import LinkError, Message, receive, refuse, send, understanding
 
-LOOPBACK, PORT = "127.0.0.1", 7447
+LOOPBACK, PORT = "127.0.0.1", 8750
 TOKEN_VARIABLE = "SST_TOKEN"
 HANDSHAKE_S = 10.0
 _MIN_TOKEN_BYTES, _MAX_TOKEN_BYTES, _NONCE_BYTES = 16, 1024, 32

@@ -41,7 +41,8 @@ def send(link: socket.socket, message: Message) -> None:
     if len(header) > MAX_HEADER_BYTES or size > MAX_ARRAY_BYTES:
         raise LinkError(f"cannot be sent {len(header) + size:,} bytes at once; use smaller images")
     deadline = monotonic() + SILENCE_S
-    for part in (PREFIX.pack(MAGIC, VERSION, len(header), size) + header, *(a.data for a in arrays if a.size)):
+    start = memoryview(PREFIX.pack(MAGIC, VERSION, len(header), size) + header)
+    for part in (start, *(array.data for array in arrays if array.size)):
         with _until(link, deadline):
             link.sendall(part)
 
