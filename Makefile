@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test check
+.PHONY: install demo test ros test-ros check
 
 install: .venv/installed
 
@@ -15,6 +15,15 @@ demo: install
 
 test: install
 	$(BIN)/pytest
+
+ros: .ros/ros2/installed .ros/ros1/installed
+
+.ros/%/installed: tests/ros/install.sh $(wildcard tests/ros/crtk_msgs/*.* tests/ros/crtk_msgs/msg/*) | install
+	tests/ros/install.sh $* $(BIN)/python
+
+test-ros: install ros
+	tests/ros/with-ros.sh ros2 $(BIN)/pytest tests/ros
+	tests/ros/with-ros.sh ros1 $(BIN)/pytest tests/ros
 
 check: install
 	$(BIN)/ruff check .

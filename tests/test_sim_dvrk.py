@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from robot.actions import CODECS
 from robot.dvrk.messages import (
     Bool,
     CompressedImage,
@@ -13,10 +14,12 @@ from robot.dvrk.messages import (
     StringStamped,
 )
 from robot.dvrk.transport import Kind
-from robot.frames import make_pose
+from robot.frames import interpolate, make_pose
 from robot.kinematics import JOINT_MAX, forward_kinematics
+from robot.observation import Observation
 from sst.sim_dvrk.cameras import CameraSettings
 from sst.sim_dvrk.faults import Fault
+from sst.sim_dvrk.simulated_body import SimulatedBody
 from sst.sim_dvrk.stepped import SteppedDvrk
 
 EYES = CameraSettings().topics
@@ -37,9 +40,9 @@ def wait(dvrk, seconds=0.01):
     dvrk.sleep_until(dvrk.now() + seconds)
 
 
-def send(dvrk, topic, message):
+def send(dvrk, topic, message, wait_s=0.01):
     dvrk.transport().publisher(f"/PSM1/{topic}", type(message), Kind.COMMAND).publish(message)
-    wait(dvrk)
+    wait(dvrk, wait_s)
 
 
 def servo_joint(dvrk, index, value):
@@ -152,4 +155,23 @@ def test_each_fault_shows_alone_and_clears(dvrk, fault):
 def test_a_late_subscriber_is_handed_old_pedal_presses(dvrk):
     dvrk.at(0.1, dvrk.press)
     wait(dvrk, 0.2)
-    assert [event.buttons for event in listen(dvrk, "/footpedals/coag", Joy, Kind.EVENT)] == [(0,), (1,)]
+    assert [event.buttons for event in listen(dvrk, "/console/clutch", Joy, Kind.EVENT)] == [(0,), (1,)]
+
+
+def test_the_expert_picks_up_the_peg_through_the_topics():
+    body = SimulatedBody("peg", 0, (36, 64))
+    dvrk = SteppedDvrk(body, CameraSettings(rate_hz=1))
+    left = listen(dvrk, EYES[0], Image)
+    expert, simulator = body.task.expert(), body.task.simulator
+    expert.reset()
+    while not body.success and dvrk.now() < body.task.time_limit_s:
+        state = simulator.arms["PSM1"].state()
+        chunk = expert.predict([Observation(dvrk.now(), {}, {"PSM1": state})])
+        poses, jaws = CODECS[chunk.codec].decode(state.setpoint_pose, chunk.actions["PSM1"])
+        send(dvrk, "jaw/servo_jp", JointState((jaws[0],)), wait_s=0)
+        for fraction in np.linspace(0.2, 1, 5):
+            send(dvrk, "servo_cp", PoseStamped.of(interpolate(state.setpoint_pose, poses[0], fraction)), wait_s=0.02)
+    assert body.success and left[-1].rgb("left").shape == (36, 64, 3)
+    dvrk.next_scene()
+    wait(dvrk, 0.1)
+    assert not body.success and dvrk.arms["PSM1"].ready

@@ -55,6 +55,8 @@ class Bus:
 
 
 class MemoryTransport:
+    discovery_s = 0.0
+
     def __init__(self, bus: Bus) -> None:
         self.bus, self.closed = bus, False
 

@@ -178,7 +178,8 @@ def to_ros(message: Message, ros: Any, version: int) -> Any:
     values = dict(vars(message))
     if isinstance(message, Stamped):
         stamp, ros.header.frame_id = ros.header.stamp, values.pop("frame_id")
-        parts = divmod(round(values.pop("stamp") * 1e9), 10**9)
+        whole, fraction = divmod(values.pop("stamp"), 1)
+        parts = int(whole), int(fraction * 1e9)
         if version == 2:
             stamp.sec, stamp.nanosec = parts
         else:

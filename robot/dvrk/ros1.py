@@ -29,6 +29,8 @@ class _Publisher:
 
 
 class Ros1Transport:
+    discovery_s = 0.0
+
     def __init__(self, node_name: str) -> None:
         if not rosgraph.is_master_online():  # rospy would wait for it for ever.
             raise InputError(

@@ -39,6 +39,8 @@ class _Publisher:
 
 
 class Ros2Transport:
+    discovery_s = 6.5  # Fast DDS announces a node every three seconds, and one announcement can be missed.
+
     def __init__(self, node_name: str) -> None:
         self._context = rclpy.Context()
         # rclpy's own handlers would end the context on Ctrl-C, before the arms are told to hold.

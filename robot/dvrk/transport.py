@@ -31,6 +31,8 @@ class Publisher(Protocol):
 
 
 class Transport(Protocol):
+    discovery_s: float  # How long after opening a running publisher can still be unknown.
+
     def subscribe(self, topic: str, message: type[M], kind: Kind, callback: Callable[[M], None]) -> None:
         """`callback` runs on another thread, perhaps before this returns. It must be quick, and must not raise."""
 

@@ -18,7 +18,10 @@ class Body(Protocol):
     """Joint vectors have seven entries: the PSM's six, then the jaw's opening."""
 
     frame_from_base: Mapping[str, np.ndarray]  # By arm. The frame is the endoscope's.
-    success: bool | None  # None where there is no task.
+
+    @property
+    def success(self) -> bool | None:
+        """None where there is no task."""
 
     def load_scene(self, index: int) -> None: ...
 

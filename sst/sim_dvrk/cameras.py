@@ -34,7 +34,7 @@ class Cameras:
         self._publishers = [transport.publisher(topic, message, Kind.STREAM) for topic in settings.topics]
         self._rng = np.random.default_rng(0)
         self._pictures = body.look()
-        self.due = self._now()
+        self.topics, self.due = settings.topics, self._now()
 
     def film(self, faults: Collection[Fault]) -> None:
         """Publishes a pair, if one is due."""

@@ -77,10 +77,10 @@ class FakeDvrk:
     def film(self) -> None:
         self.cameras.film(self.faults)
 
-    def press(self, pedal: str = "coag") -> None:
+    def press(self, pedal: str = "clutch") -> None:
         self._tread(pedal, PRESSED)
 
-    def release(self, pedal: str = "coag") -> None:
+    def release(self, pedal: str = "clutch") -> None:
         self._tread(pedal, RELEASED)
 
     def inject(self, fault: Fault) -> None:
@@ -93,10 +93,10 @@ class FakeDvrk:
                 arm.fault("power was lost")
 
     def clear(self) -> None:
-        """Ends every fault, and brings up any arm that is not ready."""
+        """Ends every fault, returns the endoscope, and brings up any arm that is not ready."""
         if Fault.TAKEOVER in self.faults:
             self._teleoperation.publish(Bool(False))
-        self.faults = frozenset()
+        self.faults, self._endoscope_phase = frozenset(), 0.0
         for arm in self.arms.values():
             if not arm.ready:
                 arm.recover()

@@ -20,7 +20,7 @@ class SimulatedBody:
 
     @property
     def success(self) -> bool | None:
-        return self._task.success
+        return self.task.success
 
     def load_scene(self, index: int) -> None:
         task = Scene(self._task_name, Purpose.TRIAL, self._seed, index).build()
@@ -28,11 +28,11 @@ class SimulatedBody:
         self.frame_from_base: Mapping[str, np.ndarray] = {
             name: arm.reported_from_world @ arm.world_from_base for name, arm in task.simulator.arms.items()
         }
-        self._task, self._time = task, 0.0
+        self.task, self._time = task, 0.0
         self._sent: dict[str, np.ndarray] = {}
 
     def measured(self, arm: str) -> np.ndarray:
-        state = self._task.simulator.arms[arm].state()
+        state = self.task.simulator.arms[arm].state()
         assert state.joints is not None
         return np.append(state.joints, state.measured_jaw)
 
@@ -44,11 +44,11 @@ class SimulatedBody:
             if joints is not self._sent.get(arm)
         }
         self._sent = dict(setpoints)
-        self._task.simulator.command(goals, self._time)
-        self._task.simulator.sleep_until(self._time)
+        self.task.simulator.command(goals, self._time)
+        self.task.simulator.sleep_until(self._time)
 
     def look(self) -> tuple[np.ndarray, np.ndarray]:
-        images = self._task.simulator.observe().images
+        images = self.task.simulator.observe().images
         left, right = images[LEFT].rgb, images[RIGHT].rgb
         if self._size is None:
             return left, right
