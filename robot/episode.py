@@ -19,6 +19,14 @@ _GAP_PERIODS, _GAP_S = 2.5, 0.5  # Samples further apart than either have a gap 
 
 
 @dataclass(frozen=True)
+class Hold:
+    """A real robot was stopped, and waited for a new enable."""
+
+    time: float
+    reason: str
+
+
+@dataclass(frozen=True)
 class EpisodeInfo:
     task: str
     pose_frame: str  # The frame that the poses are reported in, such as "ECM".
@@ -68,6 +76,7 @@ class Episode:
     arms: Mapping[str, ArmTrack]
     cameras: Mapping[str, CameraTrack]
     endoscope_pose: np.ndarray | None = None  # (T, 4, 4)
+    holds: tuple[Hold, ...] = ()
 
     def __len__(self) -> int:
         return len(self.time)
@@ -179,6 +188,7 @@ def resample(episode: Episode, rate_hz: float) -> Episode:
             for name, track in episode.cameras.items()
         },
         None if episode.endoscope_pose is None else poses(episode.endoscope_pose),
+        episode.holds,
     )
 
 

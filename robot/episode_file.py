@@ -13,7 +13,7 @@ import h5py
 import numpy as np
 
 from robot.camera import StereoCalibration
-from robot.episode import MAX_STEPS, ArmTrack, CameraTrack, Episode, EpisodeInfo, check_episode
+from robot.episode import MAX_STEPS, ArmTrack, CameraTrack, Episode, EpisodeInfo, Hold, check_episode
 from robot.errors import InputError
 from robot.frames import pose_from_xyz_xyzw, xyz_xyzw_from_pose
 from robot.images import encode_jpeg
@@ -24,7 +24,8 @@ SUFFIX = ".h5"
 FORMAT, VERSION = "sst-episode", 1
 MAX_FRAME_BYTES = 64 << 20
 MAX_TRACKS = 16  # Of arms, and of cameras.
-_FLUSH_PERIOD_S = 1.0
+_FLUSH_PERIOD_S = 0.5
+_HOLD = np.dtype([("time", "f8"), ("reason", "S32")])
 _POSE = "_xyz_xyzw"
 _OUTCOMES = {-1: None, 0: False, 1: True}
 
@@ -59,7 +60,11 @@ class EpisodeWriter:
         self._file = h5py.File(self._partial, "x", libver=("v110", "v110"))
         self._file.attrs.update(attributes)
         self._file["success"] = np.int8(-1)
+        self._holds = self._file.create_dataset("holds", (0,), _HOLD, maxshape=(None,), chunks=(16,))
         return self
+
+    def add_hold(self, hold: Hold) -> None:
+        _append(self._holds, np.array([(hold.time, hold.reason)], _HOLD))
 
     def add(self, observation: Observation) -> None:
         row: dict[str, Any] = {"time": float(observation.time), f"endoscope{_POSE}": observation.endoscope_pose}
@@ -73,7 +78,7 @@ class EpisodeWriter:
         for name, image in observation.images.items():
             time, _, end = self._newest.get(name, (None, 0, 0))
             if image.time != time:
-                jpeg = encode_jpeg(image.rgb)
+                jpeg = image.jpeg or encode_jpeg(image.rgb)
                 self._jpegs[f"cameras/{name}/jpeg"] += jpeg
                 self._newest[name] = (image.time, end, end + len(jpeg))
             row[f"cameras/{name}/time"] = float(image.time)
@@ -116,11 +121,14 @@ class EpisodeWriter:
                 )
             self._file.swmr_mode = True  # HDF5 now orders its writes so that the file is whole at every instant.
         for name, values in blocks.items():
-            dataset = self._datasets[name]
-            end = len(dataset)
-            dataset.resize(end + len(values), axis=0)
-            dataset[end:] = values
-            dataset.flush()
+            _append(self._datasets[name], values)
+
+
+def _append(dataset: h5py.Dataset, values: np.ndarray) -> None:
+    end = len(dataset)
+    dataset.resize(end + len(values), axis=0)
+    dataset[end:] = values
+    dataset.flush()
 
 
 def read_episode(path: Path) -> Episode:
@@ -165,6 +173,7 @@ def read_episode(path: Path) -> Episode:
             {name: arm(f"arms/{name}") for name in file.get("arms", ())},
             {name: camera(f"cameras/{name}") for name in file.get("cameras", ())},
             poses("endoscope") if f"endoscope{_POSE}" in file else None,
+            _read_holds(file["holds"]) if "holds" in file else (),
         )
     check_episode(episode)
     return episode
@@ -240,6 +249,12 @@ def _read_info(file: h5py.File) -> EpisodeInfo:
         _OUTCOMES[int(file["success"][()])],
         {name: str(value) for name, value in info["labels"].items()},
     )
+
+
+def _read_holds(holds: h5py.Dataset) -> tuple[Hold, ...]:
+    if holds.dtype != _HOLD or holds.ndim != 1 or len(holds) > MAX_STEPS:
+        raise ValueError("holds is not a list of times and reasons")
+    return tuple(Hold(float(time), reason.decode()) for time, reason in holds[:])
 
 
 def _pack_poses(poses: np.ndarray) -> np.ndarray:

@@ -1,8 +1,9 @@
 """What the control loop asks of a predictor, and when it gets the answer."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
@@ -36,6 +37,16 @@ class History:
         return tuple(self._recent)
 
 
+@runtime_checkable
+class Inference(Protocol):
+    """A predictor whose answers come later, so that the arms keep moving while it works."""
+
+    def submit(self, observations: Sequence[Observation], now: float) -> None: ...
+
+    def poll(self, now: float) -> Iterable[tuple[ActionChunk, Observation]]:
+        """The chunks that have become ready, oldest first, each with the observation that it answers."""
+
+
 class LocalInference:
     """Runs the predictor in this process. Requests overlap: each is answered `delay_s` after it was made."""
 
@@ -48,7 +59,6 @@ class LocalInference:
         self._pending.append((now + self._delay_s, self._predictor.predict(observations), observations[-1]))
 
     def poll(self, now: float) -> Iterator[tuple[ActionChunk, Observation]]:
-        """The chunks that have become ready, oldest first, each with the observation that it answers."""
         while self._pending and self._pending[0][0] < now + SAME_TIME_S:
             yield self._pending.popleft()[1:]
 

@@ -22,6 +22,7 @@ class Commander(IntEnum):
 class Image:
     rgb: np.ndarray  # (height, width, 3) uint8
     time: float  # When it was captured, on the robot's clock.
+    jpeg: bytes | None = None  # As the camera sent it, if that was JPEG: a recording keeps it as it is.
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from robot.episode import Episode
 from robot.errors import InputError
@@ -56,7 +57,7 @@ class Limits:
                 steps = np.flatnonzero(arm.commander[1:] == Commander.DEMONSTRATOR) + 1
                 offsets.setdefault(name, [np.zeros((1, 3))]).append(pose[steps, :3, 3] - pose[0, :3, 3])
                 if len(steps):
-                    moved = _sizes(*displacement(pose[steps - 1], pose[steps]), jaw[steps] - jaw[steps - 1])
+                    moved = sizes(*displacement(pose[steps - 1], pose[steps]), jaw[steps] - jaw[steps - 1])
                     speeds.append(moved / (episode.time[steps] - episode.time[steps - 1])[:, None])
                     jaws += [jaw[steps - 1], jaw[steps]]
         all_jaws = np.concatenate(jaws)
@@ -71,6 +72,10 @@ class Limits:
             jaw_range_rad=(float(low), float(high)),
             workspace_m={name: _box(np.concatenate(parts)) for name, parts in offsets.items()},
         )
+
+    def box(self, name: str, start: ArmState) -> np.ndarray:
+        """The lowest and the highest corner, (2, 3), of the workspace of an arm that started at `start`."""
+        return start.setpoint_pose[:3, 3] + np.array(self.workspace_m.get(name, DEFAULT_WORKSPACE))
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -87,10 +92,7 @@ class Limiter:
     def __init__(self, limits: Limits, start: Mapping[str, ArmState]) -> None:
         self.counts: Counter[str] = Counter()  # By limit, the commands that it changed.
         self._limits = limits
-        self._boxes = {
-            name: arm.setpoint_pose[:3, 3] + np.array(limits.workspace_m.get(name, DEFAULT_WORKSPACE))
-            for name, arm in start.items()
-        }
+        self._boxes = {name: limits.box(name, arm) for name, arm in start.items()}
         self._commanded: dict[str, ArmGoal] = {}
 
     def limit(self, goals: Mapping[str, ArmGoal], arms: Mapping[str, ArmState], time_s: float) -> dict[str, ArmGoal]:
@@ -112,7 +114,7 @@ class Limiter:
 
         reach_m = limits.speed_m_s * time_s
         allowed = [min(limits.step_m, reach_m), limits.turn_speed_rad_s * time_s, limits.jaw_speed_rad_s * time_s]
-        share = allowed / np.maximum(_sizes(translation, turn, opening), allowed)
+        share = allowed_share(sizes(translation, turn, opening), allowed)
         names = ("step" if limits.step_m < reach_m else "speed", "turn_speed", "jaw_speed")
         self.counts.update(name for name, acted in zip(names, (share < 1).any(axis=0), strict=True) if acted)
 
@@ -130,14 +132,24 @@ class Limiter:
     def _confine(
         self, limit: str, goal: np.ndarray, last: np.ndarray, low: np.ndarray | float, high: np.ndarray | float
     ) -> np.ndarray:
-        """What is already out of range may stay or come back. It is not pulled in, and may go no further."""
-        confined = np.clip(goal, np.minimum(low, last), np.maximum(high, last))
+        confined = confine(goal, last, low, high)
         if (confined != goal).any():
             self.counts[limit] += 1
         return confined
 
 
-def _sizes(translation: np.ndarray, turn: np.ndarray, opening: np.ndarray) -> np.ndarray:
+def confine(goal: np.ndarray, last: np.ndarray, low: np.ndarray | float, high: np.ndarray | float) -> np.ndarray:
+    """What is already out of range may stay or come back. It is not pulled in, and may go no further."""
+    return np.clip(goal, np.minimum(low, last), np.maximum(high, last))
+
+
+def allowed_share(size: np.ndarray, allowed: ArrayLike) -> np.ndarray:
+    """The part, at most 1, of each motion that a positive limit on its size lets through."""
+    return np.divide(allowed, np.maximum(size, allowed))
+
+
+def sizes(translation: np.ndarray, turn: np.ndarray, opening: ArrayLike) -> np.ndarray:
+    """(N, 3): the distance, the angle and the jaw's travel of N motions."""
     return np.stack([np.linalg.norm(translation, axis=1), np.linalg.norm(turn, axis=1), np.abs(opening)], axis=1)
 
 

@@ -13,12 +13,20 @@ from sst.cli.common import Count, Json, Milliseconds, Seed, Workers, show_result
 
 @dataclass(frozen=True, kw_only=True)
 class Deploy:
-    """Run a policy in closed loop in the simulator, or on recorded demonstrations."""
+    """Run a policy in closed loop on a dVRK or in the simulator, or on recorded demonstrations."""
 
-    robot: Literal["sim", "replay"]
-    """sim scores success at a task; replay scores the distance from what a demonstrator did."""
-    policy: str
-    """The folder that `sst-train policy` wrote, or, in the simulator, `expert`."""
+    robot: Literal["dvrk", "sim", "replay"]
+    """dvrk drives the arms; sim scores success at a task; replay scores the distance from what a demonstrator did."""
+    policy: str = ""
+    """The folder that `sst-train policy` wrote; for dvrk also `sst-serve`'s tcp://HOST:PORT; for sim also `expert`."""
+    rig: Path | None = None
+    """For dvrk: a YAML file of what differs from a stock rig. docs/dvrk.md describes it."""
+    dry_run: tyro.conf.FlagCreatePairsOff[bool] = False
+    """For dvrk: do everything but command the arms."""
+    jog: tyro.conf.FlagCreatePairsOff[bool] = False
+    """For dvrk: in place of a policy, move each tool 5 mm in three directions, to check the frames."""
+    token_file: Path | None = None
+    """For dvrk: the file with the token of a policy server."""
     geometry: str | None = None
     """Where the policy's MASt3R is now, if it has moved."""
     data: Path | None = None
@@ -28,7 +36,7 @@ class Deploy:
     episodes: Count = 10
     seed: Seed = 0
     out: Path | None = None
-    """For sim: a new folder for the rollouts. By default, one named by the time, in runs/trials."""
+    """For sim and dvrk: a new folder for the rollouts. By default, one named by the time, in runs/trials."""
     camera_delay_ms: Milliseconds = 0.0
     """For sim: how old each image is when it arrives."""
     inference_delay_ms: Milliseconds = 0.0
@@ -42,7 +50,37 @@ class Deploy:
 def main(argv: list[str] | None = None) -> None:
     with user_errors():
         settings = tyro.cli(Deploy, prog="sst-deploy", args=argv)
-        {"sim": _simulate, "replay": _replay}[settings.robot](settings)
+        if settings.robot != "dvrk" and (settings.rig or settings.dry_run or settings.jog or settings.token_file):
+            raise InputError("--rig, --dry-run, --jog and --token-file are for --robot dvrk.")
+        if bool(settings.policy) == settings.jog:
+            raise InputError("Name a policy with --policy, or, on a dVRK, give --jog in its place.")
+        {"dvrk": _drive, "sim": _simulate, "replay": _replay}[settings.robot](settings)
+
+
+def _out(settings: Deploy) -> Path:
+    return settings.out or Path("runs", "trials", f"{datetime.now():%Y%m%d-%H%M%S-%f}")
+
+
+def _drive(settings: Deploy) -> None:
+    for name in ("data", "task", "episodes", "seed", "camera_delay_ms", "inference_delay_ms", "wrong_images"):
+        if getattr(settings, name) != getattr(Deploy, name):
+            raise InputError(f"--{name.replace('_', '-')} is not for --robot dvrk, which makes one rollout.")
+    from sst.dvrk.deploy import Deployment, summarise
+    from sst.dvrk.station import load_rig, open_station
+    from sst.files import check_empty
+    from sst.serving.client import open_policy
+
+    rig, out = load_rig(settings.rig), _out(settings)
+    check_empty(out)
+    with open_station(rig, "sst_deploy") as station:
+        if settings.jog:
+            result = Deployment(station, out, settings.dry_run).run_jog()
+        else:
+            with open_policy(settings.policy, settings.token_file, settings.geometry) as policy:
+                result = Deployment(station, out, settings.dry_run).run_policy(policy, policy.description)
+    show_result(result, summarise(result), settings.json)
+    if station.operator.interrupted:
+        raise KeyboardInterrupt
 
 
 def _simulate(settings: Deploy) -> None:
@@ -60,8 +98,7 @@ def _simulate(settings: Deploy) -> None:
         settings.inference_delay_ms / 1000,
         settings.wrong_images,
     )
-    out = settings.out or Path("runs", "trials", f"{datetime.now():%Y%m%d-%H%M%S-%f}")
-    result = run_trials(trials, out, settings.workers)
+    result = run_trials(trials, _out(settings), settings.workers)
     show_result(result, summarise_trials(result), settings.json)
 
 

@@ -84,7 +84,7 @@ def view_of(episode: Episode, size: Size) -> StereoView:
 
 
 def _usable(episodes: Sequence[Episode]) -> list[Episode]:
-    kept = [episode for episode in episodes if episode.info.success is not False]
+    kept = [episode for episode in episodes if episode.info.success is not False or _taken_over(episode)]
     if not kept:
         raise InputError(
             f"{episodes[0].source} and every other episode is marked as a failure. Training needs successful ones."
@@ -96,6 +96,12 @@ def _usable(episodes: Sequence[Episode]) -> list[Episode]:
             if eye not in episode.cameras:
                 raise InputError(f"{episode.source} has no {eye} images. SST needs both eyes of the endoscope.")
     return kept
+
+
+def _taken_over(episode: Episode) -> bool:
+    """Whether this is a policy's rollout in which a person took over. Only their steps are ever imitated."""
+    commanders = np.concatenate([arm.commander[1:] for arm in episode.arms.values()])
+    return Commander.POLICY in commanders and Commander.DEMONSTRATOR in commanders
 
 
 def _check_agreement(episodes: Sequence[Episode]) -> None:

@@ -1,0 +1,63 @@
+"""What deploying and recording both start from: the rig, ROS, a clock and an operator."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from time import monotonic, sleep
+
+import yaml
+
+from robot.dvrk.rig import Rig
+from robot.dvrk.transport import Transport, open_transport
+from robot.errors import InputError
+from robot.interfaces import Clock
+from sst.dvrk.terminal import Terminal
+from sst.typed import build
+
+_SWITCH_S = 0.001  # Python's default lets any thread keep the servo waiting for a whole period.
+
+
+def load_rig(path: Path | None) -> Rig:
+    """What the file leaves out keeps its default."""
+    try:
+        values = yaml.safe_load(path.read_bytes()) if path else None
+    except yaml.YAMLError as error:
+        raise InputError(f"{path} is not valid YAML: {error}") from None
+    return build(Rig, {} if values is None else values, path)
+
+
+class WallClock:
+    """Seconds since it was made. It never steps, as the time of day can."""
+
+    def __init__(self) -> None:
+        self._zero = monotonic()
+
+    def now(self) -> float:
+        return monotonic() - self._zero
+
+    def sleep_until(self, time: float) -> None:
+        sleep(max(0.0, time - self.now()))
+
+
+@dataclass(frozen=True)
+class Station:
+    rig: Rig
+    transport: Transport
+    clock: Clock
+    operator: Terminal
+
+    def start_ns(self) -> int:
+        """The ROS time at which the clock read zero."""
+        return round((self.transport.now() - self.clock.now()) * 1e9)
+
+    def passed(self, finding: str) -> None:
+        self.operator.say(f"ok: {finding}")
+
+
+@contextmanager
+def open_station(rig: Rig, node_name: str) -> Iterator[Station]:
+    with closing(open_transport(node_name, rig.ros)) as transport, Terminal().attended() as terminal:
+        sys.setswitchinterval(_SWITCH_S)
+        yield Station(rig, transport, WallClock(), terminal)
