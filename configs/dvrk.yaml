@@ -28,7 +28,7 @@ timeouts:
   policy_s: 0.6  # Without an answer, beyond one tick.
   loop_s: 0.2  # Without a new goal, after the last was due.
   servo_s: 0.1  # Between two ticks of the servo.
-  keyboard_s: 5  # How long one press of Enter enables.
+  keyboard_s: 5  # How long `go`, or Enter after it, enables.
 
 limits:  # Where the policy has a limit too, the tighter applies.
   step_m: 0.01  # Between two goals of the control loop.

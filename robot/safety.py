@@ -116,7 +116,7 @@ class Limiter:
         allowed = [min(limits.step_m, reach_m), limits.turn_speed_rad_s * time_s, limits.jaw_speed_rad_s * time_s]
         share = allowed_share(sizes(translation, turn, opening), allowed)
         names = ("step" if limits.step_m < reach_m else "speed", "turn_speed", "jaw_speed")
-        self.counts.update(name for name, acted in zip(names, (share < 1).any(axis=0), strict=True) if acted)
+        self.counts.update(name for name, least in zip(names, share.min(axis=0), strict=True) if least < 1)
 
         pose = displace(last_pose, translation * share[:, :1], turn * share[:, 1:2])
         jaw = last_jaw + opening * share[:, 2]

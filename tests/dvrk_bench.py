@@ -83,7 +83,9 @@ class Bench:
     """A clock too, which ticks the servo as its thread would."""
 
     def __init__(self, monkeypatch, out, answer=drifting, delay_s=0.05, cameras=None, **rig):
-        self.out, self.dvrk = out, SteppedDvrk(KinematicBody(SIZE), cameras)
+        rig, body = {"arms": ["PSM1"], **rig}, KinematicBody(SIZE)
+        body.frame_from_base = {arm: base for arm, base in body.frame_from_base.items() if arm in rig["arms"]}
+        self.out, self.dvrk = out, SteppedDvrk(body, cameras)
         self.operator, self.policy = Operator(), Policy(self, answer, delay_s)
         self.servo, self.servo_stalled, self._ticks = None, False, 0
         self.station = Station(build(Rig, rig, "the test"), self.dvrk.transport(), self, self.operator)

@@ -28,7 +28,7 @@ def make(monkeypatch, tmp_path):
 
 
 def test_a_rollout_moves_grips_and_is_saved(make):
-    bench = make()
+    bench = make(arms=["PSM1", "PSM2"])
     start = bench.dvrk.arms["PSM2"].setpoint
     bench.press()
     bench.enter(3.0, "s")
@@ -77,6 +77,10 @@ def not_finite(bench):
     bench.policy.answer = partial(drifting, jaw=np.nan)
 
 
+def move_another_arm(bench):
+    bench.policy.answer = lambda seen: replace(drifting(seen), actions={"PSM2": np.zeros((10, 7))})
+
+
 def ignore_commands(bench):
     bench.dvrk.arms["PSM1"].obey = lambda: None
 
@@ -106,6 +110,7 @@ HOLDS = {
     "pedal": (lambda bench: bench.dvrk.release("clutch"), "pedal_released", 0),
     "pedal between ticks": (tap, "pedal_released", 0),
     "not finite": (not_finite, "invalid_action", 0.2),
+    "another arm": (move_another_arm, "invalid_action", 0.2),
     "late policy": (lambda bench: setattr(bench.policy, "silent", True), "policy_late", 0.7),
     "dead policy": (lambda bench: setattr(bench.policy, "failure", "It died."), "policy_dead", 0),
     "full disk": (lambda bench: setattr(bench.writer, "failure", "Disk full."), "recording_failed", 0),
@@ -199,9 +204,9 @@ def test_old_pedal_presses_never_enable(make, stamped):
 def test_a_keyboard_enable_is_fresh_and_expires(make):
     bench = make(enable="keyboard", timeouts={"keyboard_s": 0.5})
     bench.press()
-    for time in (0.9, 1.75, 2.05):
-        bench.enter(time, "")
-    assert bench.run(until=3.0) == ["enable_expired"]
+    for time, line in ((0.9, "go"), (1.3, ""), (1.75, "go"), (2.05, ""), (2.85, "")):
+        bench.enter(time, line)
+    assert bench.run(until=3.1) == ["enable_expired"]
     assert bench.commands()[0][0] > 1.75
     assert 2.55 <= bench.hold_times()[0] <= 2.67
 

@@ -60,12 +60,15 @@ class Pedal:
 
 
 class Keyboard:
+    """Enter alone only prolongs an enable, so that pressing it out of habit cannot undo a hold."""
+
     def __init__(self, lasts_s: float) -> None:
-        self.instruction = f"press Enter, and again within every {lasts_s:g} s"
+        self.instruction = f"enter go, then press Enter within every {lasts_s:g} s"
         self._lasts_s, self._pressed_at = lasts_s, -math.inf
 
-    def press(self, now: float) -> None:
-        self._pressed_at = now
+    def enter(self, line: str, now: float) -> None:
+        if line == "go" or (not line and self.given(now)):
+            self._pressed_at = now
 
     def arm(self, robot_time: float) -> None:
         self._pressed_at = -math.inf

@@ -45,6 +45,9 @@ class Watched:
 
     def poll(self, now: float) -> Iterator[tuple[ActionChunk, Observation]]:
         for chunk, seen in self._policy.poll(now):
+            if not chunk.actions.keys() <= set(self._servo.arms):
+                self.on_hold("invalid_chunk")
+                return
             self._guard.update(seen.time, chunk.keypoints)
             # Or each new enable would let an unseen tool move a little further.
             if not self._answers and chunk.keypoints is not None and self._guard.missing(self._servo.arms):

@@ -42,6 +42,8 @@ class Recorder:
         self._far_end.close()
         self._await_reply()
         if self.failure:
+            self._pipe.close()
+            self._process.join()
             raise InputError(self.failure)
         self._sender.start()
         return self
@@ -62,6 +64,7 @@ class Recorder:
             self.failure = self.failure or f"Writing {self.path} has stalled. Check the disk."
         self._process.kill()
         self._process.join()
+        self._pipe.close()
 
     def _send(self) -> None:
         newest: dict[str, Image] = {}

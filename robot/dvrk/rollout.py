@@ -116,8 +116,8 @@ class Rollout:
         for line in self.operator.typed():
             if line in ENDINGS:
                 self._ending = self._ending or line
-            elif not line and isinstance(self.enable, Keyboard):
-                self.enable.press(now)
+            elif isinstance(self.enable, Keyboard):
+                self.enable.enter(line, now)
         taken_over = self._monitor.teleoperating
         if started and now > self._recorded_at:
             self._recorded_at = now

@@ -99,8 +99,8 @@ class Servo:
     def command(self, goals: Mapping[str, ArmGoal], arrive_at: float) -> None:
         finite = all(np.isfinite(goal.pose).all() and math.isfinite(goal.jaw) for goal in goals.values())
         with self._lock:
-            if not finite or not goals.keys() <= set(self.arms):
-                self.stop(Fault("invalid_action", "An action is not finite, or is for an arm that may not move."))
+            if not finite:
+                self.stop(Fault("invalid_action", "A goal is not finite."))
             elif self._motion:
                 self._motion.follower.aim(goals, arrive_at)
                 self._arrive_at = arrive_at

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import tyro
 
@@ -83,5 +84,5 @@ class Record:
 
 def main(argv: list[str] | None = None) -> None:
     with user_errors():
-        commands: dict[str, type] = {"collect": Collect, "record": Record, "synth": Synth}
+        commands: dict[str, Any] = {"collect": Collect, "record": Record, "synth": Synth}
         tyro.extras.subcommand_cli_from_dict(commands, prog="sst-data", args=argv).run()

@@ -1,6 +1,5 @@
 """`sst-deploy --robot dvrk`: preflight, the start pose, and one recorded rollout."""
 
-import gc
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
@@ -108,7 +107,6 @@ class Deployment:
         labels = {"policy": name, "dry_run": str(self._dry_run).lower()}
         frame = self._monitor.pose_frame(servo.arms[0])
         info = EpisodeInfo("rollout", frame, rate_hz, start_ns=station.start_ns(), labels=labels)
-        gc.freeze()  # A full collection of all that has been imported would stall the servo.
         station.operator.defer_interrupts()
         with Recorder(path, info) as recorder, servo.running():
             rollout = Rollout(

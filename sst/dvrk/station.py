@@ -1,5 +1,6 @@
 """What deploying and recording both start from: the rig, ROS, a clock and an operator."""
 
+import gc
 import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -60,4 +61,5 @@ class Station:
 def open_station(rig: Rig, node_name: str) -> Iterator[Station]:
     with closing(open_transport(node_name, rig.ros)) as transport, Terminal().attended() as terminal:
         sys.setswitchinterval(_SWITCH_S)
+        gc.freeze()  # A full collection of all that has been imported would stall the servo.
         yield Station(rig, transport, WallClock(), terminal)
