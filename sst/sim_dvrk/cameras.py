@@ -35,6 +35,7 @@ class Cameras:
         self._rng = np.random.default_rng(0)
         self._pictures = body.look()
         self.topics, self.due = settings.topics, self._now()
+        self.newest = self.due  # The earliest stamp that the last fresh pair to be published could have.
 
     def film(self, faults: Collection[Fault]) -> None:
         """Publishes a pair, if one is due."""
@@ -43,10 +44,11 @@ class Cameras:
             return
         self.due = max(self.due + 1 / self._settings.rate_hz, now)
         pictures = self._body.look()
-        if Fault.FROZEN_IMAGES not in faults:
-            self._pictures = pictures[::-1] if Fault.SWAPPED_EYES in faults else pictures
         if Fault.STALE_IMAGES in faults:
             return
+        if Fault.FROZEN_IMAGES not in faults:
+            self._pictures = pictures[::-1] if Fault.SWAPPED_EYES in faults else pictures
+            self.newest = now - _JITTER_S
         for publisher, rgb in zip(self._publishers, self._pictures, strict=True):
             stamp = now - self._rng.uniform(0, _JITTER_S)
             if self._settings.compressed:

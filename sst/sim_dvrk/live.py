@@ -3,6 +3,7 @@
 import json
 import re
 import signal
+import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -79,6 +80,7 @@ class _Rehearsal:
     def run(self) -> list[bool | None]:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: self._typed.put("quit"))
+        sys.setswitchinterval(PERIOD_S / 10)  # Or the cameras' thread would delay the states.
         Thread(target=self._read_orders, daemon=True).start()
         note(f"A simulated dVRK is running, with cameras at {' and '.join(self._dvrk.cameras.topics)}.\n{_HELP}")
         self._record(event="started")
@@ -127,8 +129,9 @@ class _Rehearsal:
 
     def _obey(self, order: str) -> None:
         if order in self._orders:
+            start, picture_age_s = time.monotonic(), self._transport.now() - self._dvrk.cameras.newest
             self._orders[order]()
-            self._record(event=order)
+            self._record(event=order, time=start, picture_age_s=picture_age_s)
         else:
             note(_HELP)
 

@@ -21,7 +21,7 @@ PEDALS = {
     "camera": ("/footpedals/camera", "/console/camera"),
 }
 _MAX_STEP_S = 0.05  # After a stall the world falls behind, as catching up would stall it again.
-_ENDOSCOPE_SWING_M = 0.02
+ENDOSCOPE_SWING_M = 0.02  # At one radian a second.
 _OPERATOR_SWING = np.array(
     [0.06, 0.04, 0.004, 0.1, 0.1, 0.1, 0.2]
 )  # Of each joint and the jaw, at one radian a second.
@@ -71,7 +71,7 @@ class FakeDvrk:
         for arm in self.arms.values():
             arm.report(self.faults)
         self._endoscope_phase += seconds * (Fault.MOVING_ENDOSCOPE in self.faults)
-        swing = _ENDOSCOPE_SWING_M * np.array([np.sin(self._endoscope_phase), np.cos(self._endoscope_phase), 0])
+        swing = ENDOSCOPE_SWING_M * np.array([np.sin(self._endoscope_phase), np.cos(self._endoscope_phase), 0])
         self._endoscope.publish(PoseStamped.of(make_pose(swing), now, "Cart"))
 
     def film(self) -> None:

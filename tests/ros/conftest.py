@@ -22,7 +22,9 @@ def transport(ros):
 
 @pytest.fixture(scope="session")
 def running_node(ros, tmp_path_factory):
-    with Node(tmp_path_factory.mktemp("ros") / "node", "--kinematics-only", "--ros", ros) as node:
+    with Node(
+        tmp_path_factory.mktemp("ros") / "node", "--kinematics-only", "--ros", ros, "--image-rate-hz", 30
+    ) as node:
         node.wait_until_started()
         yield node
         node.type("quit")
@@ -31,6 +33,5 @@ def running_node(ros, tmp_path_factory):
 
 @pytest.fixture
 def node(running_node):
-    for order in ("release", "clear", "next"):
-        running_node.order(order)
+    running_node.reset()
     return running_node

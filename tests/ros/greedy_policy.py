@@ -1,12 +1,14 @@
 """A policy server without torch. It asks for far more than its limits allow, and misbehaves when told to on stdin."""
 
+import json
 import sys
 import time
-from threading import Event, Thread
+from threading import Thread
 
 import numpy as np
 
 from robot.interfaces import ActionChunk
+from robot.keypoints import ToolKeypoints
 from robot.safety import Limits
 from sst.serving.description import PolicyDescription
 from sst.serving.server import Server
@@ -23,31 +25,36 @@ LIMITS = Limits(
 
 
 class GreedyPolicy:
-    """Lunges one way, then the other, with its jaws clamped."""
+    """Lunges one way, then the other, with its jaws clamped. Its modes are sound, nan, late, outside and lost."""
 
-    def __init__(self, arms, steps):
-        self.arms, self.steps, self.finite, self.awake = arms, steps, True, Event()
-        self.awake.set()
+    def __init__(self, arms):
+        self.arms, self.mode = arms, "sound"
 
     def reset(self):
         pass
 
     def predict(self, observations):
-        self.awake.wait()
+        while (mode := self.mode) == "late":
+            time.sleep(0.01)
         way = 1.0 if observations[-1].time % 3 < 1.5 else -1.0
-        step = np.array([0.05 * way, 0, 0, 0, 0, 0.2 * way, -2.0 if self.finite else np.nan])
-        return ActionChunk(dict.fromkeys(self.arms, np.tile(step, (self.steps, 1))), "step-delta", 10.0)
+        step = np.array([0.05 * way, 0, 0, 0, 0, 0.2 * way, np.nan if mode == "nan" else -2.0])
+        tip = ToolKeypoints(("tip",), np.zeros((1, 2)), np.eye(3)[[0 if mode == "outside" else 2]])
+        print(json.dumps({"time": time.monotonic(), "mode": mode}), flush=True)
+        return ActionChunk(
+            dict.fromkeys(self.arms, np.tile(step, (10, 1))),
+            "step-delta",
+            10.0,
+            keypoints={} if mode == "lost" else dict.fromkeys(self.arms, tip),
+        )
 
     def take_orders(self):
-        for order in sys.stdin:
-            self.finite = order != "nan\n"
-            (self.awake.clear if order == "late\n" else self.awake.set)()
-            print(time.monotonic(), flush=True)
+        for line in sys.stdin:
+            self.mode = line.strip()
 
 
 def main():
-    """Arguments: the horizon in seconds, then the arms. Prints its address, then the time of each order."""
-    horizon_s, arms = float(sys.argv[1]), tuple(sys.argv[2:])
+    """The arguments are the arms. Prints its address, then the time and mode of each answer."""
+    arms = tuple(sys.argv[1:])
     left, right = KinematicBody().look()
     description = PolicyDescription(
         name="greedy",
@@ -57,11 +64,12 @@ def main():
         cameras=("left", "right"),
         input_size=left.shape[:2],
         rate_hz=10.0,
-        horizon_s=horizon_s,
+        horizon_s=1.0,
         limits=LIMITS,
         start_images={"left": left, "right": right},
+        gives_keypoints=True,
     )
-    policy, server = GreedyPolicy(arms, round(10 * horizon_s)), Server("127.0.0.1", 0, b"")
-    print(server.address, flush=True)
+    policy, server = GreedyPolicy(arms), Server("127.0.0.1", 0, b"")
+    print(json.dumps(server.address), flush=True)
     Thread(target=policy.take_orders, daemon=True).start()
     server.serve(policy, description)

@@ -2,12 +2,14 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import time
 from pathlib import Path
 
 PATIENCE_S = 90.0
+_HOLD = r"Hold \((\w+)\)"
 
 
 def require_loopback():
@@ -42,7 +44,7 @@ def wait_for(condition, what, alive=()):
 class Command(subprocess.Popen):
     """Runs a module's `main`. Its input is a pipe, and its output goes to files in a new folder."""
 
-    def __init__(self, folder, module, *arguments):
+    def __init__(self, folder, module, *arguments, **options):
         folder.mkdir(parents=True)
         self.folder = folder
         with (folder / "stdout").open("w") as stdout, (folder / "stderr").open("w") as stderr:
@@ -53,6 +55,7 @@ class Command(subprocess.Popen):
                 stderr=stderr,
                 bufsize=0,
                 cwd=Path(__file__).parent,
+                **options,
             )
 
     def type(self, line):
@@ -61,11 +64,14 @@ class Command(subprocess.Popen):
     def said(self):
         return (self.folder / "stderr").read_text()
 
+    def printed(self):
+        """The JSON lines on its stdout so far."""
+        return [json.loads(line) for line in (self.folder / "stdout").read_text().split("\n")[:-1]]
+
     def result(self):
         self.wait(PATIENCE_S)
-        printed = (self.folder / "stdout").read_text()
-        assert printed, self.said()
-        return json.loads(printed)
+        assert self.printed(), self.said()
+        return self.printed()[0]
 
     def __exit__(self, *error):
         self.terminate()
@@ -103,8 +109,65 @@ class Node(Command):
     def wait_until_started(self):
         wait_for(lambda: self.since(0, "started"), "the node to start", [self])
 
+    def reset(self):
+        for order in ("release", "clear", "next"):
+            self.order(order)
+
     def order(self, order):
         """Returns when the order was carried out."""
         start = time.monotonic()
         self.type(order)
         return wait_for(lambda: self.since(start, order), order, [self])[0]["time"]
+
+
+class Policy(Command):
+    """greedy_policy.py."""
+
+    def __init__(self, folder, *arms):
+        super().__init__(folder, "greedy_policy", *arms)
+
+    def address(self):
+        return wait_for(self.printed, "the policy to start", [self])[0]
+
+
+class Deploy(Command):
+    """sst-deploy --robot dvrk, and an operator's part in it."""
+
+    def __init__(self, folder, node, policy, *arguments):
+        flags = "--robot", "dvrk", "--policy", policy, "--out", folder / "out", "--json"
+        super().__init__(folder, "sst.cli.deploy", *flags, *arguments)
+        self._node = node
+
+    def confirm_start(self):
+        wait_for(lambda: "Confirm the start pose" in self.said(), "preflight", [self, self._node])
+        self.type("yes")
+
+    def holds(self):
+        return re.findall(_HOLD, self.said())
+
+    def held(self):
+        """The reason for the last hold, unless the arms have been enabled since."""
+        found = re.search(_HOLD, self.said().rpartition("Enabled:")[2])
+        return found and found[1]
+
+    def ready(self):
+        return self.said().splitlines()[-1].startswith("Ready")
+
+    def wait_until_ready(self):
+        wait_for(self.ready, "readiness", [self, self._node])
+
+    def enable(self):
+        """Presses the pedal afresh, and again if a passing fault swallows the press."""
+        enables = self.said().count("Enabled:")
+        pressed_at = -PATIENCE_S
+
+        def enabled():
+            nonlocal pressed_at
+            if self.said().count("Enabled:") > enables:
+                return True
+            if self.ready() and time.monotonic() > pressed_at + 3:
+                self._node.order("release")
+                pressed_at = self._node.order("press")
+            return False
+
+        wait_for(enabled, "the enable", [self, self._node])
