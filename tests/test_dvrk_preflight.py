@@ -146,6 +146,18 @@ def test_the_start_is_asked_about_again_if_the_arms_have_moved(make):
     assert bench.servo.origin["PSM1"].setpoint_jaw == pytest.approx(0.51)
 
 
+def test_a_stale_picture_is_never_offered_for_confirmation(make):
+    def stop_the_cameras():
+        bench.dvrk.inject(Fault.STALE_IMAGES)
+        bench.sleep_until(bench.now() + 0.4)
+        return ""
+
+    bench = make()
+    bench.operator.answers = [stop_the_cameras, "yes"]
+    with pytest.raises(InputError, match="newest image"):
+        bench.run()
+
+
 @pytest.mark.parametrize(("right_s", "paired"), [(-0.015, True), (-1 / 15, True), (-0.033, False)])
 def test_the_eyes_are_paired_by_their_stamps(make, right_s, paired):
     bench = make(camera={"skew_s": 0.02})

@@ -1,3 +1,4 @@
+import threading
 from dataclasses import replace
 from functools import partial
 
@@ -6,7 +7,10 @@ import pytest
 from dvrk_bench import Bench, drifting
 
 from robot.actions import CODECS
-from robot.dvrk.messages import PRESSED, RELEASED, Joy
+from robot.dvrk.messages import PRESSED, RELEASED, Empty, Joy
+from robot.dvrk.monitor import Monitor
+from robot.dvrk.rig import Rig
+from robot.dvrk.servo import Servo
 from robot.dvrk.transport import Kind
 from robot.errors import InputError
 from robot.frames import displace, displacement
@@ -17,7 +21,7 @@ from robot.safety import Limits
 from sst.data.demonstrations import prepare
 from sst.dvrk.deploy import Deployment
 from sst.sim_dvrk.faults import Fault
-from sst.sim_dvrk.stepped import ROS_EPOCH_S
+from sst.sim_dvrk.stepped import ROS_EPOCH_S, SteppedDvrk
 
 FAULT_AT = 2.0
 
@@ -142,6 +146,19 @@ def test_a_stalled_servo_holds_and_a_late_tick_makes_no_jump(make):
     times, poses, _ = bench.commands()
     assert times[-1] < 2.3 and np.diff(times).max() > 0.07
     assert np.linalg.norm(np.diff(poses[:, :3, 3], axis=0), axis=1).max() < 0.0005
+
+
+def test_the_servos_thread_holds_when_a_tick_raises():
+    dvrk, held = SteppedDvrk(), threading.Event()
+    transport = dvrk.transport()
+    transport.subscribe("/PSM1/hold", Empty, Kind.COMMAND, lambda _: held.set())
+    servo = Servo(Monitor(Rig(), transport, dvrk), transport, dvrk, ["PSM1"], Limits(), dry_run=False)
+    dvrk.sleep_until(0.2)
+    servo.anchor()
+    servo.start(lambda now: 1 / 0)
+    with servo.running():
+        assert held.wait(60)
+    assert servo.stopped[1].reason == "servo_error" and [x.topic for x in dvrk.received] == ["/PSM1/hold"]
 
 
 def test_a_stalled_loop_stops_at_its_last_goal(make):

@@ -56,20 +56,24 @@ class Preflight:
         self._wait(problem)
         return "A dry run sends no commands." if servo.dry_run else "The dVRK listens to the commands."
 
-    def streams(self, fault: Callable[[float], Fault | None], rate_hz: float) -> str:
-        """`fault` is one of the monitor's. Watching for a while also lets every latched backlog arrive."""
-        cameras, clock = self._monitor.cameras, self._clock
+    def await_clear(self, fault: Callable[[float], Fault | None]) -> None:
+        """`fault` is one of the monitor's."""
 
         def problem() -> str | None:
-            cameras.images()
-            found = fault(clock.now())
+            self._monitor.cameras.images()
+            found = fault(self._clock.now())
             return found.message if found else None
 
         self._wait(problem)
+
+    def streams(self, fault: Callable[[float], Fault | None], rate_hz: float) -> str:
+        """Watching for a while also lets every latched backlog arrive."""
+        cameras, clock = self._monitor.cameras, self._clock
+        self.await_clear(fault)
         start, before = clock.now(), dict(cameras.counts)
         clock.sleep_until(start + _WATCH_S)
         rate, eye = min(((cameras.counts[eye] - before[eye]) / (clock.now() - start), eye) for eye in before)
-        self._wait(problem)
+        self.await_clear(fault)
         if rate < _SLOWEST_SHARE * rate_hz:
             raise InputError(
                 f"{cameras.topics[eye]} delivers {rate:.0f} images a second, and {rate_hz:g} are needed. Raise the "

@@ -56,8 +56,9 @@ class Servo:
 
     def fault(self, now: float) -> Fault | None:
         """Why the robot cannot start, or go on."""
-        if fault := self.monitor.fault(now):
-            return fault
+        return self.monitor.fault(now) or self.endoscope_fault()
+
+    def endoscope_fault(self) -> Fault | None:
         if self._endoscope and (endoscope := self.monitor.endoscope()):
             distance, angle = apart(self._endoscope, endoscope)
             if distance > self._rig.limits.endoscope_m or angle > self._rig.limits.endoscope_rad:

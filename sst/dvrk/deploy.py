@@ -84,6 +84,7 @@ class Deployment:
             f"Preflight passed. {', '.join(servo.arms)} may move at up to {1000 * servo.limits.speed_m_s:.0f} mm/s."
         )
         while True:
+            self._preflight.await_clear(self._monitor.data_fault)
             servo.anchor()
             if stored is None:
                 question = f"Is there {2000 * jog.DISTANCE_M:g} mm of free space all round each tool?"
@@ -95,8 +96,8 @@ class Deployment:
             if answer in (None, "n", "no"):
                 raise InputError("The start pose was not confirmed, so nothing has moved. Enter yes to confirm it.")
             shifts = [self._monitor.arm(arm).setpoint_pose - start.setpoint_pose for arm, start in servo.origin.items()]
-            if np.linalg.norm(np.array(shifts)[:, :3, 3], axis=1).max() > _SAME_PLACE_M:
-                operator.say("The arms have moved since the question.")
+            if np.linalg.norm(np.array(shifts)[:, :3, 3], axis=1).max() > _SAME_PLACE_M or servo.endoscope_fault():
+                operator.say("The arms or the endoscope have moved since the question.")
             elif answer in ("y", "yes"):
                 return
 
