@@ -3,6 +3,7 @@
 Fields have ROS's names, but a header is flattened into `stamp`, in seconds of ROS time, and `frame_id`.
 """
 
+import math
 from array import array
 from dataclasses import dataclass, fields
 from importlib import import_module
@@ -93,7 +94,7 @@ class PoseStamped(Stamped):
     @property
     def is_pose(self) -> bool:
         """Whether the numbers are finite and the quaternion can be normalised, as `matrix` needs."""
-        return bool(np.isfinite(self.xyz_xyzw).all()) and max(map(abs, self.xyz_xyzw[3:])) > 1e-6
+        return all(map(math.isfinite, self.xyz_xyzw)) and max(map(abs, self.xyz_xyzw[3:])) > 1e-6
 
     def matrix(self) -> np.ndarray:
         return pose_from_xyz_xyzw(self.xyz_xyzw)

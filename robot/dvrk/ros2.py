@@ -12,7 +12,7 @@ from robot.errors import InputError
 
 try:
     import rclpy
-    from rclpy.executors import SingleThreadedExecutor
+    from rclpy.impl.implementation_singleton import rclpy_implementation
     from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
     from rclpy.signals import SignalHandlerOptions
 except ImportError as error:
@@ -20,6 +20,8 @@ except ImportError as error:
         f"rclpy is there but does not load ({error}). Make SST's environment with the Python that ROS was built for: "
         "3.10 for Humble, 3.12 for Jazzy. docs/ros.md has the steps."
     ) from None
+
+_RENEW_S = 0.25  # How soon a new subscription, or a best-effort publisher, is noticed.
 
 
 def _qos(kind: Kind, reliability: Any = ReliabilityPolicy.RELIABLE) -> Any:
@@ -48,10 +50,8 @@ class Ros2Transport:
         self._node = rclpy.create_node(
             f"{node_name}_{os.getpid()}", context=self._context, enable_rosout=False, start_parameter_services=False
         )
-        self._executor = SingleThreadedExecutor(context=self._context)
-        self._executor.add_node(self._node)
+        self._subscriptions: list[Any] = []
         self._reliable_streams: list[Any] = []
-        self._node.create_timer(0.5, self._follow_best_effort_publishers)
         self._open = True
         self._thread = Thread(target=self._spin, name="ros2", daemon=True)
         self._thread.start()
@@ -60,6 +60,7 @@ class Ros2Transport:
         subscription = self._node.create_subscription(
             ros_class(message), topic, lambda ros: callback(from_ros(message, ros)), _qos(kind)
         )
+        self._subscriptions.append(subscription)
         if kind is Kind.STREAM:
             self._reliable_streams.append(subscription)
 
@@ -84,14 +85,32 @@ class Ros2Transport:
         if self._open:
             time.sleep(LINGER_S)
             self._open = False
-            self._thread.join()  # Destroying the node under a running executor aborts the process.
-            self._executor.shutdown()
+            self._thread.join()  # Destroying the node under a running wait aborts the process.
             self._node.destroy_node()
             self._context.shutdown()
 
     def _spin(self) -> None:
         while self._open:
-            self._executor.spin_once()  # The timer wakes it.
+            self._follow_best_effort_publishers()
+            self._deliver(_RENEW_S)
+
+    def _deliver(self, seconds: float) -> None:
+        """Waits as `rclpy.wait_for_message` does. An executor spends over twice as long on each of the dVRK's
+        thousand messages a second, and the servo needs Python's lock for that time."""
+        subscriptions, end = list(self._subscriptions), time.monotonic() + seconds
+        if not subscriptions:
+            time.sleep(seconds)
+            return
+        waiting = rclpy_implementation.WaitSet(len(subscriptions), 0, 0, 0, 0, 0, self._context.handle)
+        handles = {subscription.handle.pointer: subscription for subscription in subscriptions}
+        while (left_s := end - time.monotonic()) > 0:
+            waiting.clear_entities()
+            for subscription in subscriptions:
+                waiting.add_subscription(subscription.handle)
+            waiting.wait(round(1e9 * left_s))
+            for ready in map(handles.__getitem__, waiting.get_ready_entities("subscription")):
+                if taken := ready.handle.take_message(ready.msg_type, ready.raw):
+                    ready.callback(taken[0])
 
     def _follow_best_effort_publishers(self) -> None:
         """Best effort loses most large images, so streams start reliable; but that hears no best-effort camera."""
@@ -99,6 +118,7 @@ class Ros2Transport:
             ends = self._node.get_publishers_info_by_topic(stream.topic_name)
             if any(end.qos_profile.reliability == ReliabilityPolicy.BEST_EFFORT for end in ends):
                 qos = _qos(Kind.STREAM, ReliabilityPolicy.BEST_EFFORT)
-                self._node.create_subscription(stream.msg_type, stream.topic_name, stream.callback, qos)
+                lossy = self._node.create_subscription(stream.msg_type, stream.topic_name, stream.callback, qos)
+                self._subscriptions[self._subscriptions.index(stream)] = lossy
                 self._reliable_streams.remove(stream)
                 self._node.destroy_subscription(stream)

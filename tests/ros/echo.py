@@ -1,5 +1,6 @@
 """A peer that sends every kind of message back. In ROS 2 it also has a best-effort camera."""
 
+import select
 import sys
 from contextlib import closing
 
@@ -30,5 +31,6 @@ def main():
             from rclpy.qos import qos_profile_sensor_data
 
             lossy = transport._node.create_publisher(m.ros_class(m.Bool), "/best_effort", qos_profile_sensor_data)
-            transport._node.create_timer(0.05, lambda: lossy.publish(lossy.msg_type(data=True)))
+            while not select.select([sys.stdin], [], [], 0.05)[0]:
+                lossy.publish(lossy.msg_type(data=True))
         sys.stdin.read()
