@@ -57,14 +57,17 @@ class Bench:
                 pages = int(Path(f"/proc/{self.deploy.pid}/statm").read_text().split()[1])
                 resident_mb.append(pages * os.sysconf("SC_PAGE_SIZE") / 1e6)
                 time.sleep(1)
-            periods += np.diff([pose["time"] for pose in self.node.since(start, "PSM1/servo_cp")]).tolist()
+            times = [(pose["time"], pose["stamp"]) for pose in self.node.since(start, "PSM1/servo_cp")]
+            periods += np.diff(times, axis=0).tolist()
         unasked = Counter(self.deploy.holds())
         self.node.order("release")
         self.deploy.wait_until_ready()
-        median, p99, most = (1000 * np.percentile(periods, (50, 99, 100))).round(2)
+        received, stamped = (1000 * np.percentile(periods, (50, 99, 100), axis=0)).round(2).T
         tenths = np.array_split(resident_mb, min(10, len(resident_mb)))
         return {
-            "servo_period_ms": {"median": median, "p99": p99, "max": most, "count": len(periods)},
+            "servo_period_ms": dict(zip(("median", "p99", "max"), received, strict=True)),
+            "servo_period_by_stamps_ms": dict(zip(("median", "p99", "max"), stamped, strict=True)),
+            "periods": len(periods),
             "resident_mb_by_tenth": [round(np.median(part), 1) for part in tenths],
             "unasked_holds": unasked,
         }
@@ -95,7 +98,10 @@ class Bench:
         return late_ms
 
     def deadline(self, order, start, poses):
-        """The earliest time at which the rig's settings make this a fault. Time in transit counts against the servo."""
+        """When the rig's settings make this a fault. Time in transit counts against the servo.
+
+        A late policy can be held before its deadline, when its actions run out.
+        """
         timeouts, answers = RIG.timeouts, self.policy.printed()[1:]
         if order == "kill":
             return start

@@ -1,7 +1,10 @@
+import time
+
 import numpy as np
 import pytest
 
 from robot.actions import CODECS
+from robot.dvrk.memory import Bus, MemoryTransport
 from robot.dvrk.messages import (
     Bool,
     CompressedImage,
@@ -17,6 +20,8 @@ from robot.dvrk.transport import Kind
 from robot.frames import interpolate, make_pose
 from robot.kinematics import JOINT_MAX, forward_kinematics
 from robot.observation import Observation
+from sst.cli.sim_dvrk import main
+from sst.sim_dvrk import live
 from sst.sim_dvrk.cameras import CameraSettings
 from sst.sim_dvrk.faults import Fault
 from sst.sim_dvrk.simulated_body import SimulatedBody
@@ -175,3 +180,21 @@ def test_the_expert_picks_up_the_peg_through_the_topics():
     dvrk.next_scene()
     wait(dvrk, 0.1)
     assert not body.success and dvrk.arms["PSM1"].ready
+
+
+@pytest.mark.parametrize("robot_first", [True, False])
+def test_the_command_never_runs_beside_a_robot(monkeypatch, capsys, robot_first):
+    bus = Bus(time.time)
+    robot = MemoryTransport(bus)
+
+    def start_robot(_=None):
+        robot.publisher("/PSM1/operating_state", OperatingState, Kind.EVENT)
+
+    if robot_first:
+        start_robot()
+    else:
+        robot.subscribe("/PSM1/measured_cp", PoseStamped, Kind.STREAM, start_robot)
+    monkeypatch.setattr(live, "open_transport", lambda *_: MemoryTransport(bus))
+    with pytest.raises(SystemExit, match="2"):
+        main(["--kinematics-only"])
+    assert ("already has a publisher" if robot_first else "gained another publisher") in capsys.readouterr().err

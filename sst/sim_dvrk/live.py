@@ -78,13 +78,13 @@ class _Rehearsal:
         }
 
     def run(self) -> list[bool | None]:
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda *_: self._typed.put("quit"))
         sys.setswitchinterval(PERIOD_S / 10)  # Or the cameras' thread would delay the states.
         Thread(target=self._read_orders, daemon=True).start()
         note(f"A simulated dVRK is running, with cameras at {' and '.join(self._dvrk.cameras.topics)}.\n{_HELP}")
-        self._record(event="started")
-        with ThreadPoolExecutor() as pool:
+        with ExitStack() as handlers, ThreadPoolExecutor() as pool:
+            for number in (signal.SIGINT, signal.SIGTERM):
+                handlers.callback(signal.signal, number, signal.signal(number, lambda *_: self._typed.put("quit")))
+            self._record(event="started")
             jobs = [pool.submit(self._repeat, job) for job in (self._film, self._watch_for_company)]
             self._repeat(self._step)
         for job in jobs:
