@@ -42,14 +42,14 @@ def wait_for(condition, what, alive=()):
 
 
 class Command(subprocess.Popen):
-    """Runs a module's `main`. Its input is a pipe, and its output goes to files in a new folder."""
+    """Runs a module's `main`, after any `prelude`. Its input is a pipe, and its output goes to a new folder."""
 
-    def __init__(self, folder, module, *arguments, **options):
+    def __init__(self, folder, module, *arguments, prelude="", **options):
         folder.mkdir(parents=True)
         self.folder = folder
         with (folder / "stdout").open("w") as stdout, (folder / "stderr").open("w") as stderr:
             super().__init__(
-                [sys.executable, "-c", f"from {module} import main; main()", *map(str, arguments)],
+                [sys.executable, "-c", f"{prelude}\nfrom {module} import main; main()", *map(str, arguments)],
                 stdin=subprocess.PIPE,
                 stdout=stdout,
                 stderr=stderr,
@@ -85,8 +85,8 @@ class Command(subprocess.Popen):
 class Node(Command):
     """sst-sim-dvrk. Its log's times are `time.monotonic`'s."""
 
-    def __init__(self, folder, *arguments):
-        super().__init__(folder, "sst.cli.sim_dvrk", "--log", folder / "log", "--json", *arguments)
+    def __init__(self, folder, *arguments, **options):
+        super().__init__(folder, "sst.cli.sim_dvrk", "--log", folder / "log", "--json", *arguments, **options)
         self._entries, self._read = [], 0
 
     def log(self):
@@ -133,9 +133,9 @@ class Policy(Command):
 class Deploy(Command):
     """sst-deploy --robot dvrk, and an operator's part in it."""
 
-    def __init__(self, folder, node, policy, *arguments):
+    def __init__(self, folder, node, policy, *arguments, **options):
         flags = "--robot", "dvrk", "--policy", policy, "--out", folder / "out", "--json"
-        super().__init__(folder, "sst.cli.deploy", *flags, *arguments)
+        super().__init__(folder, "sst.cli.deploy", *flags, *arguments, **options)
         self._node = node
 
     def confirm_start(self):
