@@ -6,10 +6,10 @@ Quaternions appear only at the edges (files and ROS), where their sign cannot ma
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.spatial.transform import Rotation
 
 # The dVRK's endoscope frame has x left and y up; OpenCV's has x right and y down. Its own inverse.
 ENDOSCOPE_FROM_OPENCV = np.diag([-1.0, -1.0, 1.0, 1.0])
+_TINY = 1e-100  # Keeps a zero angle from dividing by zero.
 
 
 def make_pose(position: ArrayLike = (0.0, 0.0, 0.0), rotation: ArrayLike | None = None) -> np.ndarray:
@@ -35,24 +35,25 @@ def transform_points(pose: np.ndarray, points: ArrayLike) -> np.ndarray:
 
 def rotation_from_vector(vector: ArrayLike) -> np.ndarray:
     """(..., 3) axes scaled by their angles in radians, to (..., 3, 3) matrices."""
-    vector = np.array(vector, float)
-    return Rotation.from_rotvec(vector.reshape(-1, 3)).as_matrix().reshape(*vector.shape[:-1], 3, 3)
+    vector = np.asarray(vector, float)
+    angle = _length(vector) + _TINY
+    return _rotation_from_xyzw(np.concatenate([vector * (np.sin(angle / 2) / angle), np.cos(angle / 2)], axis=-1))
 
 
 def vector_from_rotation(rotation: np.ndarray) -> np.ndarray:
-    return Rotation.from_matrix(rotation.reshape(-1, 3, 3)).as_rotvec().reshape(*rotation.shape[:-2], 3)
+    xyzw = _xyzw_from_rotation(rotation)
+    sine = _length(xyzw[..., :3]) + _TINY
+    return xyzw[..., :3] * (2 * np.arctan2(sine, xyzw[..., 3:]) / sine)
 
 
 def pose_from_xyz_xyzw(values: ArrayLike) -> np.ndarray:
     """(..., 7) positions and scalar-last quaternions, to poses."""
-    values = np.array(values, float)
-    rotation = Rotation.from_quat(values[..., 3:].reshape(-1, 4)).as_matrix()
-    return make_pose(values[..., :3], rotation.reshape(*values.shape[:-1], 3, 3))
+    values = np.asarray(values, float)
+    return make_pose(values[..., :3], _rotation_from_xyzw(values[..., 3:] / _length(values[..., 3:])))
 
 
 def xyz_xyzw_from_pose(pose: np.ndarray) -> np.ndarray:
-    quaternion = Rotation.from_matrix(pose[..., :3, :3].reshape(-1, 3, 3)).as_quat()
-    return np.concatenate([pose[..., :3, 3], quaternion.reshape(*pose.shape[:-2], 4)], axis=-1)
+    return np.concatenate([pose[..., :3, 3], _xyzw_from_rotation(pose[..., :3, :3])], axis=-1)
 
 
 def displacement(start: np.ndarray, end: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -79,3 +80,34 @@ def look_at(eye: ArrayLike, target: ArrayLike, up: ArrayLike = (0.0, 0.0, 1.0)) 
     right = np.cross(forward, np.asarray(up, float))
     axes = np.stack([right, np.cross(forward, right), forward], axis=1)
     return make_pose(eye, axes / np.linalg.norm(axes, axis=0))
+
+
+# The servo converts rotations several times in each 5 ms tick, where scipy's checks cost ten times the arithmetic.
+def _quaternion_products() -> np.ndarray:
+    """(16, 9): a rotation matrix is linear in the products of its unit quaternion's entries, through this table."""
+    table = np.zeros((4, 4, 3, 3))
+    table[3, 3] = np.eye(3)
+    for i, axis in enumerate(np.eye(3)):
+        table[i, 3] = table[3, i] = np.cross(np.eye(3), axis)
+        for j, other in enumerate(np.eye(3)):
+            table[i, j] = np.outer(axis, other) + np.outer(other, axis) - (i == j) * np.eye(3)
+    return table.reshape(16, 9)
+
+
+_PRODUCTS = _quaternion_products()
+
+
+def _length(vectors: np.ndarray) -> np.ndarray:
+    return np.sqrt((vectors * vectors).sum(-1, keepdims=True))
+
+
+def _rotation_from_xyzw(xyzw: np.ndarray) -> np.ndarray:
+    products = (xyzw[..., :, None] * xyzw[..., None, :]).reshape(-1, 16)
+    return (products @ _PRODUCTS).reshape(*xyzw.shape[:-1], 3, 3)
+
+
+def _xyzw_from_rotation(rotation: np.ndarray) -> np.ndarray:
+    """With w at least 0. Each row of the products is a multiple of the quaternion, and the longest is the surest."""
+    products = (rotation.reshape(-1, 9) @ _PRODUCTS.T).reshape(-1, 4, 4) + np.eye(4)
+    xyzw = products[np.arange(len(products)), products.diagonal(0, 1, 2).argmax(1)]
+    return (xyzw / np.copysign(_length(xyzw), xyzw[:, 3:])).reshape(*rotation.shape[:-2], 4)

@@ -4,6 +4,8 @@ Joints are yaw, pitch, insertion (metres), roll, wrist pitch and wrist yaw. The 
 motion. The tool frame sits on the wrist-yaw axis, as the dVRK reports it: the jaws point along z and hinge about x.
 """
 
+import math
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -57,18 +59,19 @@ def forward_kinematics(joints: ArrayLike) -> np.ndarray:
 
 def inverse_kinematics(base_from_tool: np.ndarray, near_roll: float = 0.0) -> np.ndarray:
     """The joints that reach a pose, not clipped to their limits, on the turn of the roll nearest `near_roll`."""
-    last = base_from_tool @ LAST_LINK_FROM_TOOL.T
-    last_x, yaw_axis, position = last[:3, 0], last[:3, 2], last[:3, 3]
+    last_x, last_y, yaw_axis, position = (base_from_tool @ LAST_LINK_FROM_TOOL.T)[:3].T
     # The remote centre, the wrist link and the wrist-yaw axis share a plane, and the last two are at right angles.
     wrist = position - (position @ yaw_axis) * yaw_axis
-    wrist /= np.linalg.norm(wrist)
+    wrist /= math.hypot(*wrist)
     shaft = position - WRIST_LENGTH * wrist
-    length = np.linalg.norm(shaft)
-    outer = [np.arctan2(shaft[0], -shaft[2]), np.arcsin(-shaft[1] / length), length + _RETRACTION - _SHAFT_LENGTH]
+    length = math.hypot(*shaft)
+    yaw, pitch = math.atan2(shaft[0], -shaft[2]), math.atan2(-shaft[1], math.hypot(shaft[0], shaft[2]))
+    wrist_pitch = -math.atan2(shaft @ yaw_axis, shaft @ wrist)
+    wrist_yaw = math.atan2(last_x @ wrist, last_y @ wrist)
 
-    unrolled = link_poses([*outer, 0, 0, 0])[INSERTION, :3, :3]
-    pitch_axis = np.cross(wrist, yaw_axis)
-    roll = np.arctan2(-pitch_axis @ unrolled[:, 0], pitch_axis @ unrolled[:, 1])
-    roll += 2 * np.pi * np.round((near_roll - roll) / (2 * np.pi))
-    wrist_pitch = np.arctan2(shaft @ yaw_axis, shaft @ wrist)
-    return np.array([*outer, roll, -wrist_pitch, np.arctan2(last_x @ wrist, last_x @ pitch_axis)])
+    # The wrist-pitch axis, against the shaft's x and y before it rolls.
+    axis = math.cos(wrist_yaw) * last_x - math.sin(wrist_yaw) * last_y
+    along_x = math.sin(pitch) * (axis[2] * math.cos(yaw) - axis[0] * math.sin(yaw)) - math.cos(pitch) * axis[1]
+    along_y = -axis[0] * math.cos(yaw) - axis[2] * math.sin(yaw)
+    roll = near_roll + math.remainder(math.atan2(-along_x, along_y) - near_roll, math.tau)
+    return np.array([yaw, pitch, length + _RETRACTION - _SHAFT_LENGTH, roll, wrist_pitch, wrist_yaw])

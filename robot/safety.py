@@ -18,6 +18,8 @@ Box = tuple[tuple[float, ...], tuple[float, ...]]  # The lowest and the highest 
 
 DEFAULT_WORKSPACE: Box = ((-0.08, -0.08, -0.08), (0.08, 0.08, 0.08))
 _JAW_RANGE_RAD = (-0.7, 1.39)
+PART = [0, 0, 0, 1, 1, 1, 2]  # A motion's seven columns are a translation, a turn and the jaw's travel.
+_PARTS = np.eye(3)[PART]
 
 # For limits taken from demonstrations. Speeds are linear (m/s), angular and jaw (rad/s).
 _SPEED_PERCENTILE, _SPEED_MARGIN = 99, 1.5
@@ -57,7 +59,9 @@ class Limits:
                 steps = np.flatnonzero(arm.commander[1:] == Commander.DEMONSTRATOR) + 1
                 offsets.setdefault(name, [np.zeros((1, 3))]).append(pose[steps, :3, 3] - pose[0, :3, 3])
                 if len(steps):
-                    moved = sizes(*displacement(pose[steps - 1], pose[steps]), jaw[steps] - jaw[steps - 1])
+                    moved = sizes(
+                        np.column_stack([*displacement(pose[steps - 1], pose[steps]), np.diff(jaw)[steps - 1]])
+                    )
                     speeds.append(moved / (episode.time[steps] - episode.time[steps - 1])[:, None])
                     jaws += [jaw[steps - 1], jaw[steps]]
         all_jaws = np.concatenate(jaws)
@@ -114,7 +118,7 @@ class Limiter:
 
         reach_m = limits.speed_m_s * time_s
         allowed = [min(limits.step_m, reach_m), limits.turn_speed_rad_s * time_s, limits.jaw_speed_rad_s * time_s]
-        share = allowed_share(sizes(translation, turn, opening), allowed)
+        share = allowed_share(sizes(np.column_stack([translation, turn, opening])), allowed)
         names = ("step" if limits.step_m < reach_m else "speed", "turn_speed", "jaw_speed")
         self.counts.update(name for name, least in zip(names, share.min(axis=0), strict=True) if least < 1)
 
@@ -140,7 +144,7 @@ class Limiter:
 
 def confine(goal: np.ndarray, last: np.ndarray, low: np.ndarray | float, high: np.ndarray | float) -> np.ndarray:
     """What is already out of range may stay or come back. It is not pulled in, and may go no further."""
-    return np.clip(goal, np.minimum(low, last), np.maximum(high, last))
+    return np.minimum(np.maximum(goal, np.minimum(low, last)), np.maximum(high, last))
 
 
 def allowed_share(size: np.ndarray, allowed: ArrayLike) -> np.ndarray:
@@ -148,9 +152,9 @@ def allowed_share(size: np.ndarray, allowed: ArrayLike) -> np.ndarray:
     return np.divide(allowed, np.maximum(size, allowed))
 
 
-def sizes(translation: np.ndarray, turn: np.ndarray, opening: ArrayLike) -> np.ndarray:
-    """(N, 3): the distance, the angle and the jaw's travel of N motions."""
-    return np.stack([np.linalg.norm(translation, axis=1), np.linalg.norm(turn, axis=1), np.abs(opening)], axis=1)
+def sizes(motions: np.ndarray) -> np.ndarray:
+    """(N, 3): the distance, the angle and the jaw's travel of (N, 7) motions."""
+    return np.sqrt(np.square(motions) @ _PARTS)
 
 
 def _speed_limit(speeds: np.ndarray, floor: float, ceiling: float) -> float:

@@ -26,7 +26,7 @@ def _textures() -> wp.array:
 
 def _look(material: Material) -> kernels.Look:
     look = kernels.Look()
-    for name in kernels.Look.vars:
+    for name in kernels.Look.vars:  # type: ignore[attr-defined]
         setattr(look, name, getattr(material, name))
     return look
 

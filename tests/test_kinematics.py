@@ -1,6 +1,7 @@
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.spatial.transform import Rotation
 
 from robot import frames
 from robot.kinematics import JOINT_MAX, JOINT_MIN, forward_kinematics, inverse_kinematics, link_poses
@@ -52,3 +53,14 @@ def test_a_quaternion_and_its_negative_are_one_pose(seed):
     poses = random_poses(seed, 3)
     flipped = frames.xyz_xyzw_from_pose(poses) * [1, 1, 1, -1, -1, -1, -1]
     np.testing.assert_allclose(frames.pose_from_xyz_xyzw(flipped), poses, atol=1e-12)
+
+
+@given(seeds, st.sampled_from([0, 1e-9, 1e-3, 1, 3, np.pi - 1e-7]))
+def test_rotations_agree_with_scipys(seed, angle):
+    axes = np.vstack([np.random.default_rng(seed).normal(size=(4, 3)), np.eye(3)])
+    vectors = angle * axes / np.linalg.norm(axes, axis=1, keepdims=True)
+    expected = Rotation.from_rotvec(vectors)
+    np.testing.assert_allclose(frames.rotation_from_vector(vectors), expected.as_matrix(), atol=1e-14)
+    np.testing.assert_allclose(frames.vector_from_rotation(expected.as_matrix()), vectors, atol=1e-14)
+    stored = frames.xyz_xyzw_from_pose(frames.make_pose(rotation=expected.as_matrix()))
+    np.testing.assert_allclose(stored[:, 3:], expected.as_quat(canonical=True), atol=1e-14)

@@ -8,13 +8,12 @@ from robot.dvrk.rig import Caps
 from robot.frames import displace, displacement
 from robot.interfaces import ArmGoal
 from robot.observation import ArmState
-from robot.safety import Limits, allowed_share, confine, sizes
+from robot.safety import PART, Limits, allowed_share, confine, sizes
 
 LONGEST_STEP_S = 0.015  # A late tick moves no further than this much time allows, so a stall makes no jump.
 _SETTLE_S = 2 * LONGEST_STEP_S  # The time constant of the last approach to a goal.
 _JAW_ACCELERATION_RAD_S2 = 500.0
-_GROUP = [0, 0, 0, 1, 1, 1, 2]  # A motion is a translation, a turn and the jaw's travel. Each has its own limits.
-_BOUNDED = [0, 1, 2, 6]  # Its columns that have a range: x, y, z and the jaw.
+_BOUNDED = [0, 1, 2, 6]  # A motion's columns that have a range: x, y, z and the jaw.
 _ROUNDING = 1e-12
 
 
@@ -54,19 +53,19 @@ class Follower:
         """Advance the commands to `now`."""
         time_s = min(elapsed_s, LONGEST_STEP_S)
         remaining = np.column_stack([*displacement(self.poses, self._goal_poses), self._goal_jaws - self.jaws])
-        can_stop = np.sqrt(self._accelerations * _sizes(remaining))
+        can_stop = np.sqrt(self._accelerations * sizes(remaining))
         fastest = np.minimum(self._speeds * speed_scale, can_stop) + _ROUNDING
         wanted = _shorten(remaining / max(self._arrive_at - now + time_s, _SETTLE_S), fastest)
         change = self._accelerations * time_s
         velocity = self._velocity + _shorten(wanted - self._velocity, change)
 
         # Braking in a straight line always ends inside the ranges, as no velocity is taken from which it would not.
-        stopping_s = time_s + (_sizes(velocity) / (2 * self._accelerations))[:, _GROUP]
+        stopping_s = time_s + (sizes(velocity) / (2 * self._accelerations))[:, PART]
         rest = self.place() + (velocity * stopping_s)[:, _BOUNDED]
         overshoot = np.zeros_like(velocity)
         overshoot[:, _BOUNDED] = rest - self._confine(rest)
         braked = self._velocity - _shorten(self._velocity, change)
-        self._velocity = np.where(_sizes(overshoot)[:, _GROUP] > _ROUNDING, braked, velocity)
+        self._velocity = np.where(sizes(overshoot)[:, PART] > _ROUNDING, braked, velocity)
 
         motion = self._velocity * time_s
         place = self._confine(self.place() + motion[:, _BOUNDED])
@@ -77,9 +76,5 @@ class Follower:
         return confine(place, self.place(), self._low, self._high)
 
 
-def _sizes(motion: np.ndarray) -> np.ndarray:
-    return sizes(motion[:, :3], motion[:, 3:6], motion[:, 6])
-
-
 def _shorten(motion: np.ndarray, longest: np.ndarray) -> np.ndarray:
-    return motion * allowed_share(_sizes(motion), longest)[:, _GROUP]
+    return motion * allowed_share(sizes(motion), longest)[:, PART]

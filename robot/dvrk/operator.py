@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import Protocol
 
+import numpy as np
+
 from robot.frames import displacement
 from robot.observation import Commander, Observation
 from robot.safety import sizes
@@ -51,8 +53,10 @@ class Demonstration:
             return observation
         for name, arm in observation.arms.items():
             start = self._start.arms[name]
-            translation, turn = displacement(start.setpoint_pose[None], arm.setpoint_pose[None])
-            self._begun |= bool((sizes(translation, turn, [arm.setpoint_jaw - start.setpoint_jaw]) > _MOVED).any())
+            moved = np.hstack(
+                [*displacement(start.setpoint_pose, arm.setpoint_pose), arm.setpoint_jaw - start.setpoint_jaw]
+            )
+            self._begun |= bool((sizes(moved) > _MOVED).any())
         if not self._begun:
             return observation
         arms = {name: replace(arm, commander=Commander.DEMONSTRATOR) for name, arm in observation.arms.items()}
