@@ -45,6 +45,9 @@ class Policy:
     def submit(self, observations, now):
         self.pending.append((now + self.delay_s, self.answer(observations[-1]), observations[-1]))
 
+    def unread(self):
+        return [chunk for due, chunk, _ in self.pending if due <= self.clock.now() and not self.silent]
+
     def poll(self, now):
         while self.pending and self.pending[0][0] <= now and not self.silent:
             yield self.pending.pop(0)[1:]

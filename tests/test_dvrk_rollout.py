@@ -113,7 +113,7 @@ HOLDS = {
     "lost commands": (ignore_commands, "tracking_error", 0.4),
     "pedal": (lambda bench: bench.dvrk.release("clutch"), "pedal_released", 0),
     "pedal between ticks": (tap, "pedal_released", 0),
-    "not finite": (not_finite, "invalid_action", 0.2),
+    "not finite": (not_finite, "invalid_action", 0.1),
     "another arm": (move_another_arm, "invalid_action", 0.2),
     "late policy": (lambda bench: setattr(bench.policy, "silent", True), "policy_late", 0.7),
     "dead policy": (lambda bench: setattr(bench.policy, "failure", "It died."), "policy_dead", 0),

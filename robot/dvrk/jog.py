@@ -54,6 +54,9 @@ class Jog:
         self._answers.append((self.predict(observations), observations[-1]))
         self._tick += 1
 
+    def unread(self) -> Sequence[ActionChunk]:
+        return [chunk for chunk, _ in self._answers]
+
     def poll(self, now: float) -> Iterator[tuple[ActionChunk, Observation]]:
         while self._answers:
             yield self._answers.pop(0)

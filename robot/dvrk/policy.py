@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Protocol
 
+import numpy as np
+
 from robot.dvrk.faults import Fault
 from robot.dvrk.servo import Servo
 from robot.inference import Inference
@@ -12,6 +14,7 @@ from robot.loop import LoopSettings
 from robot.observation import Observation
 
 _LEAD_S = 0.05  # Covers the loop's own work in a tick, so that the servo never slows to wait for a goal.
+_INVALID = Fault("invalid_action", "The policy's actions are misshapen or not finite.")
 _UNSEEN = {
     "tool_outside": "A moving tool's tip has stayed outside the view.",
     "tool_lost": "A moving tool cannot be found in the view.",
@@ -24,6 +27,9 @@ class Policy(Inference, Predictor, Protocol):
     """`reset` also abandons every answer that has not been polled."""
 
     failure: str | None
+
+    def unread(self) -> Sequence[ActionChunk]:
+        """The answers that await `poll`. Called from the servo's thread."""
 
 
 def loop_settings(rate_hz: float, max_duration_s: float) -> LoopSettings:
@@ -57,12 +63,14 @@ class Watched:
 
     def on_hold(self, reason: str) -> None:
         if reason == "invalid_chunk":
-            self._servo.stop(Fault("invalid_action", "The policy's actions are misshapen or not finite."))
+            self._servo.stop(_INVALID)
         elif self._answers:
             self._servo.stop(Fault("policy_late", "The policy's actions have run out. Use a faster machine."))
 
     def fault(self, now: float) -> Fault | None:
         """For each tick of the servo, which this also slows."""
+        if not all(np.isfinite(rows).all() for chunk in self._policy.unread() for rows in chunk.actions.values()):
+            return _INVALID  # The control loop would see it only on its next tick.
         if now - self._answered_at > self._patience_s:
             return Fault("policy_late", "The policy has not answered within timeouts.policy_s.")
         self._servo.speed_scale, reason = self._guard.verdict(now, self._servo.arms)

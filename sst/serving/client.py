@@ -49,6 +49,10 @@ class RemotePolicy:
             self._waiting = observations[-1]
             self._changed.notify_all()
 
+    def unread(self) -> Sequence[ActionChunk]:
+        with self._changed:
+            return [chunk for chunk, _ in self._answers]
+
     def poll(self, now: float) -> Iterator[tuple[ActionChunk, Observation]]:
         """The chunks that have arrived, oldest first, each with the observation that it answers."""
         with self._changed:
