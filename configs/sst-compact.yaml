@@ -16,6 +16,6 @@ model:
 steps: 6000
 batch_size: 16
 optimiser: adamw
-lr: 2.5e-3
+lr: 3.0e-3
 schedule: cosine
 save_every: 1000

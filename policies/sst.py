@@ -30,7 +30,9 @@ class SSTPolicy(Policy):
         self.connector = Connector(level_widths, settings.level_width, width)
         self.landmarks = Landmarks(detail_width, settings.landmarks) if settings.landmarks else None
         self.context = nn.Sequential(
-            nn.Linear(state_width + 3 * settings.landmarks, width), nn.GELU(), nn.Linear(width, width)
+            nn.Linear(state_width + (self.landmarks.width if self.landmarks else 0), width),
+            nn.GELU(),
+            nn.Linear(width, width),
         )
         self.queries = nn.Parameter(0.1 * torch.randn(steps, width))
         self.layers = nn.ModuleList(
@@ -53,7 +55,7 @@ class SSTPolicy(Policy):
         facts, spread = batch["state"], 0.0
         if self.landmarks is not None:
             landmarks, spreads = self.landmarks(batch["detail"], batch["points"])
-            facts, spread = torch.cat([facts, landmarks.flatten(1)], 1), spreads.mean()
+            facts, spread = torch.cat([facts, landmarks], 1), spreads.mean()
         memory = context = self.context(facts)[:, None]
         if not self.training or torch.rand(()) >= self.settings.token_dropout:
             memory = torch.cat([context, self.connector(batch["tokens"])], 1)

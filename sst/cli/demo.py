@@ -19,7 +19,7 @@ class Demo:
     """The folder for everything. The policy goes in its `policy` subfolder."""
     task: str = "peg"
     """peg or peg-wide."""
-    demonstrations: Count = 100
+    demonstrations: Count = 150
     steps: int | None = None
     """Training steps, in place of the preset's."""
     episodes: Count = 50

@@ -21,7 +21,7 @@ _ABOVE_CENTRE = np.array([0.0, 0.0, 0.001])
 _LIFT, _STAND_OFF = 0.012, 0.009
 _GAIN, _SPEED, _JAW_SPEED = 3.0, 0.025, 5.0  # 1/s, m/s, rad/s
 _TREMOR = 0.0005  # m/s
-_SLIPS_PER_S, _MISS_CHANCE = 0.5, 0.25
+_SLIPS_PER_S, _MISS_CHANCE = 0.5, 0.3
 _CODEC = "step-delta"
 
 
@@ -76,13 +76,14 @@ class PegExpert:
         return _capped(_GAIN * (error - back * axis), _SPEED), OPEN_JAW
 
     def _draw_mistake(self, error: np.ndarray) -> list[tuple[np.ndarray, float]]:
-        """Usually none; sometimes a slip of the hand; at most once, a grasp that closes short and lifts nothing."""
+        """Usually none; sometimes a slip of the hand; at most once, a grasp that closes short or high."""
         rng, axis, distance = self._rng, self._upright[:, 2], float(np.linalg.norm(error))
         if self._will_miss and distance < 0.004:
             self._will_miss = False
-            aside = rng.normal(0, 0.005, 3)
-            short = [(aside - 0.02 * axis, OPEN_JAW)] * 3 + [(np.zeros(3), SQUEEZING_JAW)] * 4
-            return short + [(np.array([0, 0, 0.02]), SQUEEZING_JAW)] * int(rng.integers(4))
+            up, high = np.array([0, 0, 0.02]), rng.uniform(0, 1.5)
+            away = rng.normal(0, 0.005, 3) + high * up - 0.02 * (1 - high) * axis
+            miss = [(away, OPEN_JAW)] * 3 + [(np.zeros(3), SQUEEZING_JAW)] * 4
+            return miss + [(up, SQUEEZING_JAW)] * int(rng.integers(4))
         if rng.random() < _SLIPS_PER_S / EXPERT_RATE_HZ:
             velocity = rng.normal(0, np.clip(1.5 * distance, 0.004, 0.014), 3)
             # Away from the peg rather than into it.
