@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,8 @@ def run_demo(
 ) -> dict[str, Any]:
     find_task(task)
     data, policy, rollouts, report = (out / name for name in ("demonstrations", "policy", "trials", "report.html"))
-    training = load_settings(PolicyTraining, data=data, out=policy, seed=seed, **({"steps": steps} if steps else {}))
+    training = load_settings(PolicyTraining, data=data, out=policy, seed=seed)
+    training = training if steps is None else replace(training, steps=steps)
     record = {"task": task, "demonstrations": demonstrations, "steps": steps, "episodes": episodes, "seed": seed}
     _claim(out, record)
     try:

@@ -14,7 +14,8 @@ import threadpoolctl
 from robot.errors import InputError
 from sst.progress import progress
 
-T, R = TypeVar("T"), TypeVar("R")
+T = TypeVar("T")
+R = TypeVar("R")
 _MOST_BY_DEFAULT = 16  # Each worker holds its own simulator and networks.
 
 

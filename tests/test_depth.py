@@ -55,7 +55,7 @@ def test_results_are_exact_on_the_left_inputs_grid(seed, size):
 
 
 def test_uncalibrated_disparity_is_in_input_pixels():
-    frame = np.zeros((288, 720, 3), np.uint8)
+    frame = np.full((288, 720, 3), 100, np.uint8)
     ramp = stand_in(lambda _, size: 0.1 * (np.indices(size)[1] + 0.5))
     estimate = estimate_depth(ramp, frame, frame)
     assert estimate.depth is None and np.isfinite(estimate.disparity).all()

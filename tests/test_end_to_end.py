@@ -18,7 +18,7 @@ from jhu_folder import build_jhu_folder, build_made_up_jhu_folder
 from robot.episode_file import read_episode
 from sst.cli import demo, deploy, predict, train
 
-DEMO = ("--demonstrations", "3", "--steps", "40", "--episodes", "1", "--workers", "1")
+DEMO = ("--demonstrations", "3", "--steps", "400", "--episodes", "1", "--workers", "1")
 
 
 @pytest.fixture(scope="module")
