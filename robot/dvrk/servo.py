@@ -12,6 +12,7 @@ from robot.dvrk.faults import Fault
 from robot.dvrk.messages import Empty, JointState, Message, PoseStamped
 from robot.dvrk.monitor import TELEOPERATION, Monitor, apart
 from robot.dvrk.motion import SERVO_PERIOD_S, Motion
+from robot.dvrk.real_time import prioritise_thread
 from robot.dvrk.transport import Kind, Publisher, Transport
 from robot.interfaces import ArmGoal, Clock
 from robot.observation import ArmState, Commander, Observation
@@ -136,6 +137,7 @@ class Servo:
         done = threading.Event()
 
         def run() -> None:
+            prioritise_thread()
             due = self._clock.now()
             while not done.is_set():
                 try:

@@ -1,7 +1,5 @@
 """What deploying and recording both start from: the rig, ROS, a clock and an operator."""
 
-import gc
-import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -10,14 +8,13 @@ from time import monotonic, sleep
 
 import yaml
 
+from robot.dvrk.real_time import prepare_process
 from robot.dvrk.rig import Rig
 from robot.dvrk.transport import Transport, open_transport
 from robot.errors import InputError
 from robot.interfaces import Clock
 from sst.dvrk.terminal import Terminal
 from sst.typed import build
-
-_SWITCH_S = 0.001  # Python's default lets any thread keep the servo waiting for a whole period.
 
 
 def load_rig(path: Path | None) -> Rig:
@@ -60,6 +57,5 @@ class Station:
 @contextmanager
 def open_station(rig: Rig, node_name: str) -> Iterator[Station]:
     with closing(open_transport(node_name, rig.ros)) as transport, Terminal().attended() as terminal:
-        sys.setswitchinterval(_SWITCH_S)
-        gc.freeze()  # A full collection of all that has been imported would stall the servo.
+        prepare_process()
         yield Station(rig, transport, WallClock(), terminal)

@@ -3,7 +3,6 @@
 import json
 import re
 import signal
-import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +13,7 @@ from queue import SimpleQueue
 from threading import Event, Lock, Thread
 from typing import Any
 
+from robot.dvrk.real_time import prepare_process
 from robot.dvrk.transport import RosVersion, Transport, open_transport
 from robot.errors import InputError
 from sst.progress import note
@@ -78,7 +78,7 @@ class _Rehearsal:
         }
 
     def run(self) -> list[bool | None]:
-        sys.setswitchinterval(PERIOD_S / 10)  # Or the cameras' thread would delay the states.
+        prepare_process()
         Thread(target=self._read_orders, daemon=True).start()
         note(f"A simulated dVRK is running, with cameras at {' and '.join(self._dvrk.cameras.topics)}.\n{_HELP}")
         with ExitStack() as handlers, ThreadPoolExecutor() as pool:
