@@ -1,12 +1,14 @@
 """The transport over ROS 2's rclpy."""
 
 import os
+import struct
 import time
 from collections.abc import Callable
+from functools import partial
 from threading import Thread
 from typing import Any
 
-from robot.dvrk.messages import M, Message, from_ros, ros_class, to_ros
+from robot.dvrk.messages import Image, M, Message, from_ros, ros_class, to_ros
 from robot.dvrk.transport import DEPTHS, LINGER_S, Kind
 from robot.errors import InputError
 
@@ -27,6 +29,27 @@ _RENEW_S = 0.25  # How soon a new subscription, or a best-effort publisher, is n
 def _qos(kind: Kind, reliability: Any = ReliabilityPolicy.RELIABLE) -> Any:
     durability = DurabilityPolicy.TRANSIENT_LOCAL if kind is Kind.EVENT else DurabilityPolicy.VOLATILE
     return QoSProfile(depth=DEPTHS[kind], reliability=reliability, durability=durability)
+
+
+def _image_from_cdr(data: bytes) -> Image:
+    """A serialised `sensor_msgs/Image`: its fields in order after four bytes of header, numbers aligned to four."""
+    word, at = struct.Struct("<I" if data[1] & 1 else ">I"), 4
+
+    def number() -> int:
+        nonlocal at
+        at += -at % 4 + 4
+        return word.unpack_from(data, at - 4)[0]
+
+    def sequence() -> bytes:
+        nonlocal at
+        length = number()
+        at += length
+        return data[at - length : at]
+
+    stamp, frame_id = number() + 1e-9 * number(), sequence()[:-1].decode(errors="replace")
+    height, width, encoding = number(), number(), sequence()[:-1].decode(errors="replace")
+    at += 1  # is_bigendian, which means nothing for 8-bit pixels.
+    return Image(height, width, encoding, number(), sequence(), stamp=stamp, frame_id=frame_id)
 
 
 class _Publisher:
@@ -57,8 +80,10 @@ class Ros2Transport:
         self._thread.start()
 
     def subscribe(self, topic: str, message: type[M], kind: Kind, callback: Callable[[M], None]) -> None:
+        raw = message is Image  # rclpy's own conversion copies the pixels several times, under Python's lock.
+        convert: Any = _image_from_cdr if raw else partial(from_ros, message)
         subscription = self._node.create_subscription(
-            ros_class(message), topic, lambda ros: callback(from_ros(message, ros)), _qos(kind)
+            ros_class(message), topic, lambda ros: callback(convert(ros)), _qos(kind), raw=raw
         )
         self._subscriptions.append(subscription)
         if kind is Kind.STREAM:
@@ -118,7 +143,9 @@ class Ros2Transport:
             ends = self._node.get_publishers_info_by_topic(stream.topic_name)
             if any(end.qos_profile.reliability == ReliabilityPolicy.BEST_EFFORT for end in ends):
                 qos = _qos(Kind.STREAM, ReliabilityPolicy.BEST_EFFORT)
-                lossy = self._node.create_subscription(stream.msg_type, stream.topic_name, stream.callback, qos)
+                lossy = self._node.create_subscription(
+                    stream.msg_type, stream.topic_name, stream.callback, qos, raw=stream.raw
+                )
                 self._subscriptions[self._subscriptions.index(stream)] = lossy
                 self._reliable_streams.remove(stream)
                 self._node.destroy_subscription(stream)
