@@ -107,7 +107,7 @@ class Bench:
             return start
         if order == "nan":
             return next(answer["time"] for answer in answers if answer["time"] > start and answer["mode"] == "nan")
-        if order == "late":  # The loop reads an answer on its next tick, and allows a tick more for reading the next.
+        if order == "late":  # The next request waits for the loop's next tick.
             last = max(
                 answer["time"] for answer in answers if answer["time"] < self.node.since(start, "/hold")[0]["time"]
             )

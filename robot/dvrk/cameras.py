@@ -91,9 +91,10 @@ class Cameras:
         now, kept = self._clock.now(), self._frames[eye]
         if kept and message.stamp == kept[-1].message.stamp:
             return
+        frame = _Frame(message, now - (self._transport.now() - message.stamp))
         if not kept or message.data != kept[-1].message.data:
-            self._changed_at[eye] = now
-        self._frames[eye] = (*kept[1 - _KEPT :], _Frame(message, now - (self._transport.now() - message.stamp)))
+            self._changed_at[eye] = frame.time
+        self._frames[eye] = (*kept[1 - _KEPT :], frame)
         self.counts[eye] += 1
         self._pair = self._newest_pair() or self._pair
 

@@ -42,8 +42,9 @@ class Watched:
     def __init__(self, policy: Policy, servo: Servo, rate_hz: float, now: float) -> None:
         rig = servo.monitor.rig
         self._policy, self._servo, self._guard = policy, servo, VisibilityGuard(rig.keypoints)
-        self._patience_s = rig.timeouts.policy_s + 1 / rate_hz  # An answer is only seen on a tick.
+        self._patience_s = rig.timeouts.policy_s + 1 / rate_hz  # The next request waits for a tick.
         self._answered_at, self._answers = now, 0
+        self._newest: ActionChunk | None = None
         policy.reset()
 
     def submit(self, observations: Sequence[Observation], now: float) -> None:
@@ -58,7 +59,8 @@ class Watched:
             # Or each new enable would let an unseen tool move a little further.
             if not self._answers and chunk.keypoints is not None and self._guard.missing(self._servo.arms):
                 self._servo.stop(Fault("tool_lost", _UNSEEN["tool_lost"]))
-            self._answered_at, self._answers = now, self._answers + 1
+            self._note_arrival(chunk, now)
+            self._answers += 1
             yield chunk, seen
 
     def on_hold(self, reason: str) -> None:
@@ -69,9 +71,15 @@ class Watched:
 
     def fault(self, now: float) -> Fault | None:
         """For each tick of the servo, which this also slows."""
-        if not all(np.isfinite(rows).all() for chunk in self._policy.unread() for rows in chunk.actions.values()):
-            return _INVALID  # The control loop would see it only on its next tick.
+        if unread := self._policy.unread():  # The control loop will see these only on its next tick.
+            self._note_arrival(unread[-1], now)
+            if not all(np.isfinite(rows).all() for chunk in unread for rows in chunk.actions.values()):
+                return _INVALID
         if now - self._answered_at > self._patience_s:
             return Fault("policy_late", "The policy has not answered within timeouts.policy_s.")
         self._servo.speed_scale, reason = self._guard.verdict(now, self._servo.arms)
         return Fault(reason, _UNSEEN[reason]) if reason else None
+
+    def _note_arrival(self, chunk: ActionChunk, now: float) -> None:
+        if chunk is not self._newest:
+            self._newest, self._answered_at = chunk, now

@@ -127,7 +127,8 @@ def deployed(node, policy, folder, *flags):
 
 class TestOneRollout:
     @pytest.fixture(scope="class")
-    def session(self, running_node, policy, tmp_path_factory):
+    @classmethod
+    def session(cls, running_node, policy, tmp_path_factory):
         with deployed(running_node, policy, tmp_path_factory.mktemp("ros")) as session:
             yield session
 
