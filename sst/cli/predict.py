@@ -6,7 +6,8 @@ from pathlib import Path
 import tyro
 
 from robot.errors import InputError
-from sst.cli.common import show_result, user_errors
+from sst.cli.common import Json, show_result, user_errors
+from sst.files import check_empty
 
 
 @dataclass(frozen=True)
@@ -23,22 +24,18 @@ class Depth:
     """The stereo calibration's files. Without them, the pair must be rectified and depth is not metric."""
     model: str | None = None
     """A geometry run, a MASt3R checkpoint or a Hub name. By default, the compact model in the package."""
-    json: bool = False
-    """Print one JSON object."""
+    json: Json = False
 
 
 def main(argv: list[str] | None = None) -> None:
     with user_errors():
-        settings = tyro.extras.subcommand_cli_from_dict(
-            {"depth": Depth}, prog="sst-predict", args=argv, config=(tyro.conf.FlagCreatePairsOff,)
-        )
+        settings = tyro.extras.subcommand_cli_from_dict({"depth": Depth}, prog="sst-predict", args=argv)
         predict_depth(settings)
 
 
 def predict_depth(settings: Depth) -> None:
     out = settings.out
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise InputError(f"{out} already holds something. Give --out a new or empty folder.")
+    check_empty(out)
 
     import numpy as np
     import torch
