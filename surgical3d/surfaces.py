@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from enum import IntEnum
 from functools import cache
 
 import numpy as np
@@ -10,6 +11,20 @@ from numpy.typing import ArrayLike
 from robot.frames import transform_points
 
 Colour = tuple[float, float, float]  # Linear RGB reflectance.
+
+
+class Part(IntEnum):
+    """What a pixel of a mask shows."""
+
+    NOTHING = 0
+    TISSUE = 1
+    BENCH = 2  # Phantoms, boards and clutter.
+    PEG = 3
+    NEEDLE = 4
+    THREAD = 5
+    SHAFT = 6
+    WRIST = 7
+    JAWS = 8
 
 
 @dataclass(frozen=True)
@@ -24,6 +39,7 @@ class Material:
     texture: int = 0  # Which of the bank's.
     tile_m: float = 0.1  # The length after which the texture repeats.
     tile_offset: float = 0.0
+    image: np.ndarray | None = None  # (TEXTURE_SIZE, TEXTURE_SIZE, 3) linear RGB, which multiplies the colours.
 
 
 @dataclass(frozen=True)
@@ -33,6 +49,7 @@ class Surface:
     uv: np.ndarray  # (N, 2) metres along the surface
     faces: np.ndarray  # (F, 3)
     material: Material
+    part: Part = Part.TISSUE
 
     def moved(self, pose: np.ndarray) -> "Surface":
         return replace(self, vertices=transform_points(pose, self.vertices), normals=self.normals @ pose[:3, :3].T)
@@ -44,7 +61,7 @@ def _grid_faces(rows: int, columns: int) -> np.ndarray:
     return (corner + np.array([0, 1, columns + 1, 0, columns + 1, columns])).reshape(-1, 3)
 
 
-def grid_surface(points: np.ndarray, material: Material) -> Surface:
+def grid_surface(points: np.ndarray, material: Material, part: Part = Part.TISSUE) -> Surface:
     """Join (rows, columns, 3) points into triangles."""
     down, across = np.gradient(points, axis=(0, 1))
     normals = np.cross(down, across)
@@ -53,7 +70,7 @@ def grid_surface(points: np.ndarray, material: Material) -> Surface:
     v = np.linalg.norm(across, axis=-1).mean(0).cumsum()
     uv = np.stack(np.meshgrid(u, v, indexing="ij"), -1)
     faces = _grid_faces(*points.shape[:2])
-    return Surface(points.reshape(-1, 3), normals.reshape(-1, 3), uv.reshape(-1, 2), faces, material)
+    return Surface(points.reshape(-1, 3), normals.reshape(-1, 3), uv.reshape(-1, 2), faces, material, part)
 
 
 def tube_points(centres: np.ndarray, first_axes: ArrayLike, second_axes: ArrayLike, sides: int) -> np.ndarray:

@@ -1,9 +1,11 @@
 """What every command shares: messages on stderr, results on stdout, and exit code 2 for a user's mistake."""
 
 import json
+import pkgutil
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from importlib import import_module
 from typing import Annotated, Any
 
 import tyro
@@ -45,3 +47,11 @@ def user_errors() -> Iterator[None]:
 
 def show_result(result: Mapping[str, Any], summary: str, as_json: bool) -> None:
     print(json.dumps(result, allow_nan=False) if as_json else summary)
+
+
+def run_subcommand(package: str, program: str, argv: list[str] | None) -> None:
+    """Each module of `package` holds a `Command` dataclass with `run`. `import_` is the subcommand `import`."""
+    names = [module.name for module in pkgutil.iter_modules(import_module(package).__path__)]
+    commands = {name.rstrip("_"): import_module(f"{package}.{name}").Command for name in names}
+    with user_errors():
+        tyro.extras.subcommand_cli_from_dict(commands, prog=program, args=argv).run()
