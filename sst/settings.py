@@ -14,6 +14,7 @@ from sst.typed import build
 
 MAX_SIDE = 2048
 MAX_CHUNK_STEPS = 1000
+MAX_LOADERS = 256
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,26 +39,33 @@ class TrainingSettings:
     epochs: int = 100
     """Passes over the training samples, in place of a number of steps."""
     batch_size: int = 32
-    """Samples a step."""
-    optimiser: Literal["adam", "adamw"] = "adamw"
-    """Adam adds weight decay to the gradient; AdamW applies it apart."""
+    """Samples that go through the model together."""
+    accumulate: int = 1
+    """Batches whose gradients are averaged into one step."""
+    optimiser: Literal["adam", "adamw", "muon"] = "adamw"
+    """Adam adds weight decay to the gradient; AdamW applies it apart; Muon orthogonalises each matrix's update."""
     lr: float = 2e-3
     """The highest learning rate."""
     weight_decay: float = 1e-4
     """Weight decay."""
-    schedule: Literal["cosine", "constant"] = "cosine"
-    """`cosine` warms up over the first 5% of the steps, then decays to zero."""
+    schedule: Literal["cosine", "linear", "constant"] = "cosine"
+    """After a warm-up, `cosine` decays to zero and `linear` to 1% of the highest rate."""
     clip: float | None = 1.0
     """The largest gradient norm."""
     save_every: int = 500
     """Steps between validations and saves."""
     seed: int = 0
     """Decides the first weights, the batches and the held-out episodes."""
+    loaders: int | None = None
+    """Processes that prepare batches; they do not affect the result. None: up to 8 if a GPU waits for image files."""
+    compile: bool = False
+    """Compile the loss with torch.compile, which pays in a long run. A CPU needs a C++ compiler for it."""
     json: bool = False
     """Print the result as one JSON object."""
 
     def __post_init__(self) -> None:
-        _check_positive(self, "steps", "epochs", "batch_size", "lr", "clip", "save_every")
+        _check_positive(self, "steps", "epochs", "batch_size", "accumulate", "lr", "clip", "save_every")
+        _check(self, "loaders", 0 <= (self.loaders or 0) <= MAX_LOADERS, f"from 0 to {MAX_LOADERS}")
         _check(self, "weight_decay", 0 <= self.weight_decay <= 1, "from 0 to 1")
         _check(self, "seed", 0 <= self.seed < 2**32, "from 0 to 2^32 - 1")
         fits = all(0 < side <= MAX_SIDE and side % 16 == 0 for side in self.size)
@@ -71,11 +79,23 @@ class GeometryTraining(TrainingSettings):
     trains = "geometry"
     default_preset = "geometry"
 
+    real: Path | None = None
+    """Model-labelled real pairs from `sst-data label`, to mix in."""
+    real_share: float = 0.25
+    """The share of the samples that come from `--real`, whatever the two sets' sizes."""
+    loss: Literal["normalised", "metric"] = "normalised"
+    """MASt3R's loss. The paper's `normalised` leaves the scale free; `metric` teaches it too."""
+    gradient_checkpointing: bool = False
+    """Recompute MASt3R's activations in the backward pass, to save memory."""
     model: CompactSettings = field(default_factory=CompactSettings)
     """The compact model's sizes, when it is trained from scratch."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        _check(self, "real_share", 0 < self.real_share < 1, "above 0 and under 1")
+        if self.backbone != "mast3r":
+            _check(self, "loss", self.loss == "normalised", "left out unless MASt3R is fine-tuned")
+            _check(self, "gradient_checkpointing", not self.gradient_checkpointing, "off unless MASt3R is fine-tuned")
         model = self.model
         _check_positive(model, "channels", "width", "blocks")
         _check(model, "width", model.width % 32 == 0, "a multiple of 32")

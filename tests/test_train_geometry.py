@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import cv2
 import numpy as np
@@ -10,6 +11,7 @@ from training_data import CALIBRATION, SIZE
 from policies.geometry.compact import CompactStereo
 from sst.cli.train import main
 from sst.data.pair_files import write_pair
+from sst.data.pairs import PairDataset
 from sst.geometry_files import load_geometry
 
 TINY = ["--model.channels", 8, "--model.width", 32, "--model.blocks", 1, "--model.disparities", -4, 16]
@@ -46,15 +48,34 @@ def test_the_compact_model_learns_and_can_be_fine_tuned(train, tmp_path):
     assert not loaded.model.training and not any(p.requires_grad for p in loaded.model.parameters())
 
 
-def test_a_resumed_run_repeats_the_augmentation(train, tmp_path, monkeypatch):
-    flags = [*TINY, "--steps", 6, "--save-every", 2]
+@pytest.mark.parametrize("optimiser", ["adamw", "muon"])
+def test_a_resumed_run_equals_an_unbroken_one_with_any_loaders(train, walls, tmp_path, monkeypatch, optimiser):
+    flags = [*TINY, "--steps", 4, "--save-every", 2, "--accumulate", 2, "--batch-size", 2, "--real", walls]
+    flags += ["--optimiser", optimiser, "--schedule", "linear"]
     train("unbroken", *flags)
     loss, calls = CompactStereo.loss, iter(range(1, 7))
     with monkeypatch.context() as patch, pytest.raises(SystemExit, match="2"):
-        patch.setattr(CompactStereo, "loss", lambda *args: loss(*args) * (torch.nan if next(calls) == 4 else 1))
+        patch.setattr(CompactStereo, "loss", lambda *args: loss(*args) * (torch.nan if next(calls) == 6 else 1))
         train("broken", *flags)
-    train("broken", *flags)
+    train("broken", *flags, "--loaders", 1)
     assert load_geometry(str(tmp_path / "broken")).digest == load_geometry(str(tmp_path / "unbroken")).digest
+
+
+def test_real_pairs_are_mixed_in_and_validated_apart_from_their_neighbours(train, walls, tmp_path, monkeypatch):
+    for frame in range(24):
+        shutil.copytree(walls / "0", tmp_path / "real" / "video" / f"{frame:02}")
+    reads, read = [], PairDataset.__getitem__
+
+    def recorded(pairs, index):
+        reads.append((pairs.augment, pairs.folders[index]))
+        return read(pairs, index)
+
+    monkeypatch.setattr(PairDataset, "__getitem__", recorded)
+    result = train("run", *TINY, "--real", tmp_path / "real", "--real-share", 0.5, "--steps", 5, "--batch-size", 8)
+    frames = [(training, int(folder.name)) for training, folder in reads if folder.parent.name == "video"]
+    assert {frame for training, frame in frames if training} == set(range(20))
+    assert {frame for training, frame in frames if not training} == {22, 23}
+    assert result["validation"]["real_abs_rel"] != result["validation"]["abs_rel"]
 
 
 def test_mast3r_is_fine_tuned_with_its_own_preset(train, tmp_path, capsys):

@@ -1,44 +1,56 @@
-"""Train the compact stereo model, or fine-tune any geometry model, on rendered pairs."""
+"""Train the compact stereo model, or fine-tune any geometry model, on rendered pairs and real ones."""
 
 import hashlib
+import math
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import default_collate
+from torch.utils.data import ConcatDataset, Dataset, default_collate
 
 from policies.geometry.base import Geometry, unproject
 from policies.geometry.compact import CompactStereo
 from robot.errors import InputError
+from sst.data.pair_files import find_pairs
 from sst.data.pairs import PairDataset
 from sst.geometry_files import check_backbone, load_geometry, save_geometry
 from sst.mast3r_files import UNTUNED
 from sst.progress import note
 from sst.settings import GeometryTraining
+from sst.training.batches import MixedIn
 from sst.training.run_folder import check_unused, claim
 from sst.training.trainer import Job, device, train
 
 VALIDATION_PAIRS = 100
+HOLD_OUT_EVERY = 50
+_SCORES = {"abs_rel": "held-out pairs", "real_abs_rel": "held-out model-labelled real pairs"}
 
 
 def train_geometry(settings: GeometryTraining) -> dict[str, Any]:
     check_unused(settings.out)
     if settings.geometry is None and settings.backbone == "mast3r":
         raise InputError(f"MASt3R is fine-tuned, never trained from scratch. Add --geometry {UNTUNED}")
-    training, validation = PairDataset.split(settings.data, settings.size)
+    sets = {"data": _hold_out_rendered(find_pairs(settings.data))}
+    if settings.real is not None:
+        sets["real data"] = _hold_out_real(find_pairs(settings.real))
+    for name, (kept, held_out) in sets.items():
+        note(f"The {name}: {len(kept)} pairs to train on, {len(held_out)} held out.")
+    training = [PairDataset(kept, settings.size, True) for kept, _ in sets.values()]
+    validation = [PairDataset(held_out, settings.size, False) for _, held_out in sets.values()]
     model, origin = _starting_model(settings)
     aligned = settings.backbone == "mast3r"  # Its loss leaves the scale free.
-    note(f"{len(training)} pairs to train on, {len(validation)} held out.")
     job = Job(
         model,
-        samples=len(training),
-        gather=_Gather(training),
+        samples=len(training[0]),
+        gather=_Gather(ConcatDataset(training)),
         validate=lambda: _validate(model, validation, aligned),
         export=lambda: save_geometry(model, settings.size, settings.out),
         slow_samples=True,
+        mixed_in=MixedIn() if settings.real is None else MixedIn(len(training[1]), settings.real_share),
     )
-    with claim(settings, {"data": _fingerprint(training), "starting model": origin}):
+    with claim(settings, dict(zip(sets, map(_fingerprint, training), strict=True)) | {"starting model": origin}):
         steps, metrics = train(job, settings)
     return {"out": str(settings.out), "steps": steps, "validation": metrics or None, "scale_aligned": aligned}
 
@@ -48,7 +60,19 @@ def describe_geometry(result: dict[str, Any]) -> str:
     if result["validation"] is None:
         return f"{summary} There was no validation."
     scale = "each pair's scale aligned by its median" if result["scale_aligned"] else "no scale alignment"
-    return f"{summary} Depth AbsRel on held-out pairs: {result['validation']['abs_rel']:.4f}, with {scale}."
+    errors = " and ".join(f"{error:.4f} on {_SCORES[name]}" for name, error in result["validation"].items())
+    return f"{summary} Depth AbsRel: {errors}, with {scale}."
+
+
+def _hold_out_rendered(pairs: list[Path]) -> tuple[list[Path], list[Path]]:
+    held_out = pairs[1::HOLD_OUT_EVERY]
+    return sorted(set(pairs) - set(held_out)), held_out
+
+
+def _hold_out_real(pairs: list[Path]) -> tuple[list[Path], list[Path]]:
+    """Neighbouring frames look alike, so the last twentieth is held out in one piece, and the one before is unused."""
+    count = math.ceil(len(pairs) / 20)
+    return (pairs[: -2 * count], pairs[-count:]) if len(pairs) > 2 else (pairs, [])
 
 
 def _starting_model(settings: GeometryTraining) -> tuple[Geometry, str]:
@@ -63,7 +87,7 @@ def _starting_model(settings: GeometryTraining) -> tuple[Geometry, str]:
 class _Gather:
     """A class rather than a closure, so that worker processes can receive it."""
 
-    def __init__(self, pairs: PairDataset) -> None:
+    def __init__(self, pairs: Dataset) -> None:
         self.pairs = pairs
 
     def __call__(self, indices: np.ndarray) -> dict[str, Tensor]:
@@ -77,9 +101,15 @@ def _fingerprint(pairs: PairDataset) -> str:
     return f"{len(pairs)}:{hashlib.sha256(some['left'].numpy().tobytes()).hexdigest()}"
 
 
-def _validate(model: Geometry, pairs: PairDataset, aligned: bool) -> dict[str, float]:
+def _validate(model: Geometry, sets: list[PairDataset], aligned: bool) -> dict[str, float]:
+    errors = {name: _depth_errors(model, pairs, aligned) for name, pairs in zip(_SCORES, sets, strict=False)}
+    return {name: float(np.mean(values)) for name, values in errors.items() if values}
+
+
+def _depth_errors(model: Geometry, pairs: PairDataset, aligned: bool) -> list[float]:
+    """The AbsRel of each of some evenly spaced pairs."""
     errors = []
-    for index in range(min(len(pairs), VALIDATION_PAIRS)):
+    for index in np.linspace(0, len(pairs) - 1, min(len(pairs), VALIDATION_PAIRS), dtype=int):
         pair = {name: x.to(device()) for name, x in default_collate([pairs[index]]).items()}
         truth = unproject(pair["disparity_left"], pair["pixel_to_point"])[..., 2]
         known = truth.isfinite()
@@ -87,4 +117,4 @@ def _validate(model: Geometry, pairs: PairDataset, aligned: bool) -> dict[str, f
             depth = model.reconstruct(pair["left"], pair["right"], pair["pixel_to_point"]).points[..., 2]
             ratio = depth[known] / truth[known]
             errors.append((ratio / (ratio.median() if aligned else 1) - 1).abs().mean().item())
-    return {"abs_rel": float(np.mean(errors))} if errors else {}
+    return errors

@@ -19,8 +19,9 @@ VERSION = 1
 RECORD = "run.json"
 RESUME = "resume.safetensors"
 _FIRST_FILES = {".lock", f".{RECORD}.partial"}
-# These may change on resuming: inputs are compared by content, and the rest do not affect the weights.
-_FREE = {"data", "geometry", "calibration", "out", "cache", "config", "json", "save_every"}
+# These may change on resuming: inputs are compared by content, and the rest affect the weights by rounding at most.
+_FREE = {"data", "real", "geometry", "calibration", "out", "cache", "config", "json", "save_every"}
+_FREE |= {"loaders", "compile", "gradient_checkpointing"}
 
 
 def is_finished(folder: Path) -> bool:

@@ -1,7 +1,7 @@
 """The one trainer, for any module with a `loss(batch)`.
 
 A step's batch and random numbers depend only on the seed and the step's number, so resuming needs no more than the
-weights, the optimiser's moments and that number.
+weights, the optimiser's state and that number.
 """
 
 import json
@@ -9,7 +9,7 @@ import math
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,7 @@ import torch
 from accelerate import Accelerator, PartialState
 from safetensors import safe_open
 from torch import Tensor, nn
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import DataLoader
 from torch.utils.tensorboard import SummaryWriter
 
 from policies.geometry.precision import fast_dtype
@@ -28,11 +28,15 @@ from sst.files import write_json
 from sst.model_files import reading, write_tensors
 from sst.progress import note, progress
 from sst.settings import TrainingSettings
+from sst.training.batches import Batches, Gather, MixedIn, seed_torch
+from sst.training.muon import Muon
 from sst.training.run_folder import RESUME
 
 HISTORY = "history.json"
 LOG_EVERY = 10
 WARM_UP = 0.05
+LONGEST_LINEAR_WARM_UP = 200
+LAST_LINEAR_RATE = 0.01
 
 History = dict[str, list[dict[str, float]]]  # "loss" and "validation": rows that each have a "step".
 
@@ -41,11 +45,12 @@ History = dict[str, list[dict[str, float]]]  # "loss" and "validation": rows tha
 class Job:
     model: Any  # An `nn.Module` with `loss(batch)`.
     samples: int
-    gather: Callable[[np.ndarray], Mapping[str, Tensor]]  # From the samples' numbers to a batch.
+    gather: Gather
     validate: Callable[[], dict[str, float]]  # Called in evaluation mode, without gradients.
     export: Callable[[], None]  # Writes the model as its users load it.
     autocast: bool = False  # Only for losses that carry no coordinates: bfloat16 rounds 100 mm to 0.5 mm.
     slow_samples: bool = False  # Whether `gather` decodes files, so that a GPU needs worker processes.
+    mixed_in: MixedIn = field(default_factory=MixedIn)
 
 
 def device() -> torch.device:
@@ -54,29 +59,29 @@ def device() -> torch.device:
 
 def train(job: Job, settings: TrainingSettings) -> tuple[int, dict[str, float]]:
     """Train in a claimed run folder. Returns the number of steps and the last validation."""
-    steps = settings.steps or math.ceil(settings.epochs * job.samples / settings.batch_size)
+    plan = Batches(job.gather, job.samples, job.mixed_in, settings)
+    steps = plan.steps
     accelerator = Accelerator()
     model = job.model.to(accelerator.device).train()
     parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    kind = torch.optim.AdamW if settings.optimiser == "adamw" else torch.optim.Adam
-    optimiser = kind(parameters, settings.lr, weight_decay=settings.weight_decay, fused=True)
+    optimiser = _optimiser(parameters, settings)
     start, history = _restore(settings.out / RESUME, model, optimiser)
     objective, stepper = accelerator.prepare(_Objective(job, accelerator.device), optimiser)
-    workers = min(8, (os.cpu_count() or 1) - 1) if job.slow_samples and accelerator.device.type != "cpu" else 0
-    batches = DataLoader(_Batches(job, settings), None, sampler=range(start, steps), num_workers=workers)
+    if settings.compile:
+        objective = torch.compile(objective, dynamic=False)
+    loader = DataLoader(plan, None, sampler=range(start, steps), num_workers=_loaders(job, settings))
     losses: list[float] = []
 
     with _flushed_denormals(), SummaryWriter(str(settings.out / "tensorboard"), purge_step=start + 1) as board:
-        for step, batch in enumerate(progress(batches, "Training", steps - start), start + 1):
-            _seed(settings.seed, step, 1)
+        for step, batches in enumerate(progress(loader, "Training", steps - start), start + 1):
+            seed_torch(settings.seed, step, 1)
             optimiser.param_groups[0]["lr"] = learning_rate(settings, step, steps)
-            loss = objective({name: x.to(accelerator.device, non_blocking=True) for name, x in batch.items()})
-            accelerator.backward(loss)
+            loss = sum(_add_gradients(accelerator, objective, batch, 1 / len(batches)) for batch in batches)
             if settings.clip is not None:
                 nn.utils.clip_grad_norm_(parameters, settings.clip, foreach=True)
             stepper.step()
             stepper.zero_grad()
-            losses.append(loss.item())
+            losses.append(float(loss))
 
             saving = step % settings.save_every == 0 or step == steps
             if not math.isfinite(losses[-1]) or (saving and not all(p.isfinite().all() for p in parameters)):
@@ -99,7 +104,30 @@ def learning_rate(settings: TrainingSettings, step: int, steps: int) -> float:
     """Steps count from 1."""
     if settings.schedule == "constant":
         return settings.lr
+    if settings.schedule == "linear":
+        warm_up = min(WARM_UP * steps, LONGEST_LINEAR_WARM_UP)
+        return settings.lr * float(np.interp(step, [0, warm_up, steps], [0, 1, LAST_LINEAR_RATE]))
     return settings.lr * min(1.0, step / (WARM_UP * steps)) * (1 + math.cos(math.pi * (step - 1) / steps)) / 2
+
+
+def _optimiser(parameters: list[nn.Parameter], settings: TrainingSettings) -> torch.optim.Optimizer:
+    if settings.optimiser == "muon":
+        return Muon(parameters, settings.lr, weight_decay=settings.weight_decay)
+    kind = torch.optim.AdamW if settings.optimiser == "adamw" else torch.optim.Adam
+    return kind(parameters, settings.lr, weight_decay=settings.weight_decay, fused=True)
+
+
+def _loaders(job: Job, settings: TrainingSettings) -> int:
+    if settings.loaders is not None:
+        return settings.loaders
+    return min(8, (os.cpu_count() or 1) - 1) if job.slow_samples and device().type != "cpu" else 0
+
+
+def _add_gradients(accelerator: Accelerator, objective: Callable, batch: Mapping[str, Tensor], weight: float) -> Tensor:
+    """Returns the weighted loss."""
+    loss = weight * objective({name: x.to(accelerator.device, non_blocking=True) for name, x in batch.items()})
+    accelerator.backward(loss)
+    return loss.detach()
 
 
 class _Objective(nn.Module):
@@ -114,33 +142,6 @@ class _Objective(nn.Module):
     def forward(self, batch: Mapping[str, Tensor]) -> Tensor:
         with self.precision:
             return self.model.loss(batch)
-
-
-class _Batches(Dataset):
-    """Item n is the batch that follows n steps. Each epoch is a new shuffle, and a batch may span two."""
-
-    def __init__(self, job: Job, settings: TrainingSettings) -> None:
-        self.gather, self.samples = job.gather, job.samples
-        self.seed, self.batch_size = settings.seed, settings.batch_size
-        self.epoch, self.order = -1, np.empty(0, int)
-
-    def __getitem__(self, done: int) -> Mapping[str, Tensor]:
-        _seed(self.seed, done, 0)
-        first = done * self.batch_size
-        return self.gather(np.array([self._sample(position) for position in range(first, first + self.batch_size)]))
-
-    def _sample(self, position: int) -> int:
-        epoch, place = divmod(position, self.samples)
-        if epoch != self.epoch:
-            self.epoch, self.order = epoch, np.random.default_rng([self.seed, epoch]).permutation(self.samples)
-        return self.order[place]
-
-
-def _seed(*keys: int) -> None:
-    seed = int(np.random.SeedSequence(keys).generate_state(1)[0])
-    torch.default_generator.manual_seed(seed)  # `torch.manual_seed` also records a stack trace, which is slow.
-    if torch.cuda.is_initialized():
-        torch.cuda.manual_seed(seed)
 
 
 @contextmanager
@@ -183,14 +184,15 @@ def _restore(path: Path, model: nn.Module, optimiser: torch.optim.Optimizer) -> 
     if not path.exists():
         return 0, {"loss": [], "validation": []}
     with reading(path), safe_open(path, "pt") as file:
-        stored = set(file.keys())
-        for name, tensor in _weights(model):
+        weights = dict(_weights(model))
+        for name, tensor in weights.items():
             tensor.copy_(file.get_tensor(name))
-            if f"{name}/step" in stored:  # A parameter has no moments until its first gradient.
-                state = optimiser.state[tensor]
-                state["step"] = file.get_tensor(f"{name}/step").to(tensor.device, copy=True)
-                for key in ("exp_avg", "exp_avg_sq"):  # Fused Adam needs the parameter's own memory layout.
-                    state[key] = torch.empty_like(tensor).copy_(file.get_tensor(f"{name}/{key}"))
+        for entry in set(file.keys()) - set(weights):
+            name, key = entry.split("/", 1)
+            parameter, value = weights[name], file.get_tensor(entry)
+            # A fused optimiser needs its moments in the parameter's own memory layout.
+            like = parameter if value.shape == parameter.shape else value
+            optimiser.state[parameter][key] = torch.empty_like(like, dtype=value.dtype, device=device()).copy_(value)
         history = json.loads(file.metadata()["history"])
         step = history["validation"][-1]["step"]
     note(f"Resuming after step {step}.")
