@@ -9,7 +9,7 @@ from robot.frames import invert, make_pose, rotation_from_vector
 from robot.interfaces import ArmGoal
 from robot.kinematics import JOINT_MAX, JOINT_MIN, JOINT_NAMES, forward_kinematics, inverse_kinematics
 from robot.observation import ArmState, Commander
-from surgical3d import instruments
+from surgical3d.instruments import Instrument
 from surgical3d.physics import psm_xml
 from surgical3d.surfaces import Surface
 
@@ -38,7 +38,7 @@ class Arm:
     ) -> None:
         self.name, self.world_from_base = name, world_from_base
         self.xml = psm_xml(name, world_from_base, rng.uniform(*LAG_S))
-        self._parts = instruments.needle_driver(rng)
+        self._instrument = Instrument("needle_driver", rng)
         # The set-up joints' error, as a turn about the working area and a shift.
         turn = rotation_from_vector(_random_vector(rng, MAX_OFFSET_RAD))
         self.reported_from_world = frame_from_world @ make_pose(_random_vector(rng, MAX_OFFSET_M), turn)
@@ -91,8 +91,7 @@ class Arm:
 
     def surfaces(self, qpos: np.ndarray) -> Sequence[Surface]:
         joints = self._joints(qpos)
-        poses = instruments.needle_driver_poses(self.world_from_base, joints[:6], joints[6])
-        return [part.moved(pose) for part, pose in zip(self._parts, poses, strict=True)]
+        return self._instrument.surfaces(self.world_from_base, joints[:6], joints[6])
 
     def _joints(self, qpos: np.ndarray) -> np.ndarray:
         own = qpos[self._first_joint :][:8]

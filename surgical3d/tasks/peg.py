@@ -7,7 +7,7 @@ import numpy as np
 from robot.camera import StereoCalibration
 from robot.frames import ENDOSCOPE_FROM_OPENCV, invert, look_at, make_pose, pose_from_xyz_xyzw, rotation_from_vector
 from robot.interfaces import Predictor
-from surgical3d import anatomy, instruments
+from surgical3d import anatomy, instruments, props
 from surgical3d.arm import Arm
 from surgical3d.endoscope import Endoscope, Sensor
 from surgical3d.physics import numbers
@@ -64,7 +64,7 @@ class PegPickup:
         shift = (rng.uniform(-0.7, 0.3) * depth_range) * _TO_ENDOSCOPE
         tissues = [liver.surface(anatomy.tissue(rng, "liver")), *anatomy.surroundings(rng)]
         self._start = shift + np.append(xy, liver.height_at(xy) + PEG_HEIGHT / 2)
-        self._peg = instruments.peg(radius, PEG_HEIGHT, tuple(_PEG_COLOUR * rng.uniform(0.8, 1.25, 3)))
+        self._peg = props.peg(radius, PEG_HEIGHT, tuple(_PEG_COLOUR * rng.uniform(0.8, 1.25, 3)))
 
         still = [surface.moved(make_pose(shift)) for surface in tissues]
         stage = Stage(endoscope, arms, _scene_xml(liver, shift, radius, self._start), still, self._props)
