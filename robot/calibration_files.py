@@ -11,14 +11,12 @@ from xml.etree import ElementTree
 import numpy as np
 import yaml
 
-from robot.camera import Camera, Size, StereoCalibration, same_aspect, size_text
+from robot.calibration_check import rig_faults
+from robot.camera import CONFIRMED_BASELINE, Camera, Size, StereoCalibration, same_aspect, size_text
 from robot.errors import InputError
 from robot.frames import make_pose
 
 MAX_BYTES = 1 << 20
-ENDOSCOPE_BASELINE_MM = (2.0, 10.0)
-STATED_BASELINE_MM = (1.0, 150.0)  # In SST's own JSON, which leaves no doubt about the unit.
-MAX_TURN_DEGREES = 20.0
 
 # Every format is translated to OpenCV's names, in lower case. These are their other spellings.
 _ALIASES = {"k1": "m1", "k2": "m2", "image_width": "width", "image_height": "height"}
@@ -32,7 +30,7 @@ _PARTS = {
 }
 _MALFORMED = (ValueError, TypeError, AttributeError, RecursionError, SyntaxError, yaml.YAMLError, configparser.Error)
 
-# Beside those: "width" and "height"; ROS's rectifying "turn1" and "turn2"; and the flags "metres" and "plain".
+# Beside those: "width", "height", the confirmed baseline, ROS's "turn1" and "turn2", the flags "metres" and "plain".
 Fields = dict[str, np.ndarray]
 
 
@@ -92,18 +90,18 @@ def _parse(text: str, file_name: str) -> dict[str, Any]:
     else:
         return _from_plain_text(text, file_name)
     nodes = {_ALIASES.get(name.lower(), name.lower()): node for name, node in nodes.items()}
+    fields = {name: nodes[name] for name in ("width", "height", CONFIRMED_BASELINE) if name in nodes}
     if "right_from_left_m" in nodes:
-        return _from_own(StereoCalibration.from_json(nodes))
+        return fields | _from_own(StereoCalibration.from_json(nodes))
     if "projection_matrix" in nodes:
-        return _from_ros(nodes)
-    return {name: nodes[name] for name in (*_PARTS, "width", "height") if name in nodes}
+        return fields | _from_ros(nodes)
+    return fields | {name: nodes[name] for name in _PARTS if name in nodes}
 
 
 def _from_own(calibration: StereoCalibration) -> dict[str, Any]:
     left, right, pose = calibration.left, calibration.right, calibration.right_from_left
     eyes = {"m1": left.matrix, "d1": left.distortion, "m2": right.matrix, "d2": right.distortion}
-    height, width = calibration.size
-    return eyes | {"r": pose[:3, :3], "t": pose[:3, 3], "metres": 1, "height": height, "width": width}
+    return eyes | {"r": pose[:3, :3], "t": pose[:3, 3], "metres": 1}
 
 
 def _from_ros(nodes: dict[str, Any]) -> dict[str, Any]:
@@ -156,11 +154,11 @@ def _assemble(fields: Fields, image_size: Size) -> StereoCalibration:
         raise ValueError(f"it lacks {missing}. Name all of its files")
     if fields["t"].size != 3 or fields["r"].size != 9:
         raise ValueError("R must be a 3x3 matrix and T three numbers")
-    pose = make_pose(_in_metres(fields["t"], unit_stated="metres" in fields), fields["r"].reshape(3, 3))
+    pose = make_pose(_translation_m(fields), fields["r"].reshape(3, 3))
     if ("width" in fields) != ("height" in fields):
         raise ValueError("it gives only one of the image's width and height")
     size = (int(fields["height"][0]), int(fields["width"][0])) if "width" in fields else image_size
-    return StereoCalibration(size, _camera(fields, 1), _camera(fields, 2), pose)
+    return StereoCalibration(size, _camera(fields, 1), _camera(fields, 2), pose, CONFIRMED_BASELINE in fields)
 
 
 def _camera(fields: Fields, eye: int) -> Camera:
@@ -172,33 +170,21 @@ def _camera(fields: Fields, eye: int) -> Camera:
     return Camera(matrix.reshape(3, 3), distortion)
 
 
-def _in_metres(translation: np.ndarray, unit_stated: bool) -> np.ndarray:
-    length = np.linalg.norm(translation)
-    low, high = STATED_BASELINE_MM if unit_stated else ENDOSCOPE_BASELINE_MM
-    for unit_mm in (1000,) if unit_stated else (1000, 1):
-        if low <= length * unit_mm <= high:
-            return translation * (unit_mm / 1000)
-    if unit_stated:
-        raise ValueError(f"its baseline is {length:.3g} m, outside {low:g} to {high:g} mm. Write it in metres")
-    raise ValueError(
-        f"its baseline is {length * 1000:.3g} mm if written in metres and {length:.3g} mm if in millimetres, but an "
-        f"endoscope's is {low:g} to {high:g} mm. Check the board's square size and calibrate again, or, if the camera "
-        "is no endoscope, write the calibration as SST's JSON"
-    )
+def _translation_m(fields: Fields) -> np.ndarray:
+    """Only SST's JSON states its unit. Other files are in metres or millimetres, and no baseline is half a metre."""
+    translation = fields["t"] / (1 if "metres" in fields or np.linalg.norm(fields["t"]) < 0.5 else 1000)
+    length_mm = 1000 * np.linalg.norm(translation)
+    if CONFIRMED_BASELINE in fields and not np.isclose(length_mm, fields[CONFIRMED_BASELINE][0], rtol=0.02):
+        raise ValueError(
+            f"its baseline is {length_mm:.3g} mm, but {CONFIRMED_BASELINE} is {fields[CONFIRMED_BASELINE][0]:g}. "
+            "Check the board's square size and calibrate again"
+        )
+    return translation
 
 
 def _check(calibration: StereoCalibration, image_size: Size, size_stated: bool) -> None:
-    rotation, translation = calibration.right_from_left[:3, :3], calibration.right_from_left[:3, 3]
-    if not np.allclose(rotation @ rotation.T, np.eye(3), atol=1e-3) or np.linalg.det(rotation) < 0:
-        raise ValueError("R is not a rotation matrix")
-    if translation[0] >= 0:
-        raise ValueError("its right eye is not to the right of its left eye. The eyes are swapped, or T is inverted")
-    degrees = np.degrees(np.arccos(np.clip((min(map(np.trace, calibration.rectifying_turns())) - 1) / 2, -1, 1)))
-    if degrees > MAX_TURN_DEGREES:
-        raise ValueError(
-            f"rectifying would turn an eye by {degrees:.0f} degrees, but an endoscope's are nearly parallel (at most "
-            f"{MAX_TURN_DEGREES:.0f}). Calibrate again"
-        )
+    if faults := rig_faults(calibration):
+        raise ValueError(" ".join(faults).removesuffix("."))
     if min(calibration.size) <= 0 or not same_aspect(calibration.size, image_size):
         raise ValueError(
             f"it is for {size_text(calibration.size)} images, and these are {size_text(image_size)}, another shape"
@@ -208,6 +194,6 @@ def _check(calibration: StereoCalibration, image_size: Size, size_stated: bool) 
     if np.abs(centre / calibration.size[::-1] - 0.5).max() > (0.3 if size_stated else 0.1):
         raise ValueError(
             f"its optical centre ({centre[0]:.0f}, {centre[1]:.0f}) is far from the middle of a "
-            f"{size_text(calibration.size)} image. State the size that it was made at: image_width and image_height "
-            "in an OpenCV file, or width and height in SST's JSON"
+            f"{size_text(calibration.size)} image. State the size that it was made at: add a YAML file with "
+            "image_width and image_height to the calibration's files"
         )

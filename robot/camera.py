@@ -10,6 +10,7 @@ import numpy as np
 from robot.frames import make_pose
 
 Size = tuple[int, int]  # (height, width) in pixels
+CONFIRMED_BASELINE = "confirmed_baseline_mm"  # The entry of a calibration file that vouches for an unusual one.
 
 
 def same_aspect(a: Size, b: Size) -> bool:
@@ -35,6 +36,8 @@ class Camera:
 
     def project(self, points: np.ndarray) -> np.ndarray:
         """(N, 3) points or rays in this camera's frame, to (N, 2) pixels."""
+        if not self.distortion.any():
+            return points[:, :2] / points[:, 2:] * self.matrix.diagonal()[:2] + self.matrix[:2, 2]
         pixels, _ = cv2.projectPoints(points[:, None], np.zeros(3), np.zeros(3), self.matrix, self.distortion)
         return pixels.reshape(-1, 2)
 
@@ -53,6 +56,7 @@ class StereoCalibration:
     left: Camera
     right: Camera
     right_from_left: np.ndarray  # 4x4, metres
+    baseline_confirmed: bool = False  # Whether its owner vouches for the baseline, however unlike an endoscope's.
 
     @classmethod
     def rectified(
@@ -71,7 +75,7 @@ class StereoCalibration:
         """The calibration of the same images, stretched to `size`."""
         scaling = pixel_scaling(self.size, size)
         left, right = (replace(eye, matrix=scaling @ eye.matrix) for eye in (self.left, self.right))
-        return StereoCalibration(size, left, right, self.right_from_left)
+        return replace(self, size=size, left=left, right=right)
 
     def rectifying_turns(self) -> tuple[np.ndarray, np.ndarray]:
         """Each eye's rotation to the frame whose x runs from left eye to right, and whose z is nearest to theirs."""
@@ -88,7 +92,8 @@ class StereoCalibration:
             for name, eye in (("left", self.left), ("right", self.right))
         }
         height, width = map(int, self.size)
-        return {"width": width, "height": height, **eyes, "right_from_left_m": self.right_from_left.tolist()}
+        data = {"width": width, "height": height, **eyes, "right_from_left_m": self.right_from_left.tolist()}
+        return data | ({CONFIRMED_BASELINE: 1000 * self.baseline_m} if self.baseline_confirmed else {})
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "StereoCalibration":
@@ -97,4 +102,4 @@ class StereoCalibration:
             for eye in (data["left"], data["right"])
         )
         right_from_left = np.array(data["right_from_left_m"], float).reshape(4, 4)
-        return cls((int(data["height"]), int(data["width"])), left, right, right_from_left)
+        return cls((int(data["height"]), int(data["width"])), left, right, right_from_left, CONFIRMED_BASELINE in data)

@@ -21,7 +21,7 @@ class Depth:
     out: Path
     """A new or empty folder for the results."""
     calibration: tuple[Path, ...] = ()
-    """The stereo calibration's files. Without them, the pair must be rectified and depth is not metric."""
+    """The stereo calibration's files. Without them, the eyes are aligned from the images and depth is not metric."""
     model: str | None = None
     """A geometry run, a MASt3R checkpoint or a Hub name. By default, the compact model in the package."""
     json: Json = False
@@ -40,6 +40,7 @@ def predict_depth(settings: Depth) -> None:
     import numpy as np
     import torch
 
+    from robot.calibration_check import calibration_faults
     from robot.calibration_files import read_calibration
     from sst.depth import estimate_depth
     from sst.depth_files import read_pair, write_depth
@@ -47,6 +48,9 @@ def predict_depth(settings: Depth) -> None:
 
     left, right = read_pair(settings.left, settings.right)
     calibration = read_calibration(settings.calibration, left.shape[:2]) if settings.calibration else None
+    if calibration and (faults := calibration_faults(calibration, [(left, right)])):
+        named = ", ".join(map(str, settings.calibration))
+        raise InputError(f"{named} cannot be used with {settings.left} and {settings.right}. {' '.join(faults)}")
     geometry = load_geometry(settings.model)
     geometry.model.to("cuda" if torch.cuda.is_available() else "cpu")
     estimate = estimate_depth(geometry, left, right, calibration)
@@ -64,8 +68,10 @@ def predict_depth(settings: Depth) -> None:
         "coverage": float(known.mean()),
         "median_disparity_px": disparity,
         "median_depth_m": depth,
+        "row_shift_px": estimate.view.alignment.shift * len(left),
     }
     scale = (
+        f"The right eye was moved up by {result['row_shift_px']:.1f} px to align the rows.\n"
         "Depth is not metric without --calibration: there is no depth.npy, and the point cloud has no true scale."
         if depth is None
         else f"Median depth {depth * 1000:.1f} mm."
