@@ -24,7 +24,7 @@ _THREAD_STEP_M = 0.0012
 
 
 def _painted(surface: Surface, part: Part, colour: ArrayLike, roughness: float, gloss: float = 0.04) -> Surface:
-    rgb = np.ones(3) * colour
+    rgb = np.full(3, colour)
     material = Material(tuple(1.1 * rgb), tuple(0.9 * rgb), roughness=roughness, gloss=gloss, bump=0.03, tile_m=0.04)
     return replace(surface, material=material, part=part)
 

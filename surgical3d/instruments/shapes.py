@@ -27,6 +27,9 @@ class Link(IntEnum):
     JAW_2 = 3
 
 
+_JAWS = tuple(zip((Link.JAW_1, Link.JAW_2), JAW_SIDES, strict=True))
+
+
 class Piece(NamedTuple):
     link: Link
     finish: str
@@ -136,15 +139,15 @@ def _jaw(kind: Kind, link: Link, side: int) -> list[Piece]:
 @cache
 def pieces(kind: Kind) -> tuple[Piece, ...]:
     middle = _wrist(kind) if kind.wristed else _head(kind)
-    return (*_shaft(kind), *middle, *_jaw(kind, Link.JAW_1, JAW_SIDES[0]), *_jaw(kind, Link.JAW_2, JAW_SIDES[1]))
+    return (*_shaft(kind), *middle, *(piece for link, side in _JAWS for piece in _jaw(kind, link, side)))
 
 
 @cache
 def landmarks(kind: Kind) -> dict[str, list[tuple[Link, np.ndarray]]]:
     """Each keypoint is the mean of these points, which are in metres in their links' frames."""
-    jaws = [(Link.JAW_1 + index, _jaw_sections(kind, side)[:, :3]) for index, side in enumerate(JAW_SIDES)]
+    jaws = [(link, _jaw_sections(kind, side)[:, :3]) for link, side in _JAWS]
     middles = [(link, [np.interp(line[-1, 2] / 2, line[:, 2], axis) for axis in line.T]) for link, line in jaws]
-    points = {
+    points: dict[str, list] = {
         "shaft": [(Link.SHAFT, (_collar(kind) - 10) * _Z)],
         "collar": [(Link.SHAFT, _collar(kind) * _Z)],
         "wrist": [(Link.WRIST, np.zeros(3))],
@@ -152,4 +155,4 @@ def landmarks(kind: Kind) -> dict[str, list[tuple[Link, np.ndarray]]]:
         **{f"tip_{number}": [(link, line[-1])] for number, (link, line) in enumerate(jaws, 1)},
         "grip": middles,
     }
-    return {name: [(Link(link), np.divide(mm, 1000)) for link, mm in points[name]] for name in kind.keypoint_names}
+    return {name: [(link, np.divide(mm, 1000)) for link, mm in points[name]] for name in kind.keypoint_names}
