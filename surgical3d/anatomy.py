@@ -11,7 +11,7 @@ from surgical3d.textures import TEXTURE_SIZE, random_field, random_texture, text
 
 # A colour, the colour that mottles it, how strongly vessels show, and the texture's pattern.
 TISSUES: dict[str, tuple[Colour, Colour, float, str]] = {
-    "liver": ((0.18, 0.035, 0.035), (0.40, 0.12, 0.11), 0.45, "parenchyma"),
+    "liver": ((0.17, 0.04, 0.04), (0.38, 0.13, 0.12), 0.45, "parenchyma"),
     "kidney": ((0.17, 0.025, 0.06), (0.45, 0.18, 0.27), 0.8, "parenchyma"),
     "fat": ((0.70, 0.29, 0.11), (0.90, 0.57, 0.23), 0.7, "lobules"),
     "bowel": ((0.52, 0.15, 0.15), (0.80, 0.44, 0.40), 0.9, "serosa"),
@@ -154,15 +154,15 @@ def lobe(rng: np.random.Generator, centre: np.ndarray, size: float, material: Ma
     return grid_surface(_lumpy(rng, points, size), material).moved(pose)
 
 
-def bowel(rng: np.random.Generator, centre: np.ndarray, radius: float, material: Material) -> Surface:
-    """A loop of gut that winds through `centre`, roughly along x."""
+def bowel(rng: np.random.Generator, radius: float, material: Material) -> Surface:
+    """A loop of gut that winds through the origin, roughly along x."""
     along = np.linspace(-1, 1, 56)[:, None]
     heading = rng.uniform(0.4, 1.5) * np.sin(along * rng.uniform(2, 4) + rng.uniform(0, 6))
     path = np.cumsum(np.hstack([np.cos(heading), np.sin(heading), 0 * heading]) * 0.3 * radius, 0)
     sideways = np.hstack([-np.sin(heading), np.cos(heading), 0 * heading])
     girth = radius * (1 + rng.uniform(0, 0.2) * (np.abs(np.sin(along * rng.uniform(5, 14))) - 0.6))
     girth *= np.sqrt(1.0001 - along**8)
-    points = tube_points(path - path[len(path) // 2] + centre, girth * sideways, girth * (0, 0, 1), 18)
+    points = tube_points(path - path[len(path) // 2], girth * sideways, girth * (0, 0, 1), 18)
     return grid_surface(_lumpy(rng, points, 2 * radius), material)
 
 
@@ -172,7 +172,8 @@ def surroundings(rng: np.random.Generator) -> list[Surface]:
     for angle in rng.uniform(0, 2 * np.pi, 4):
         centre = np.array([0.065 * np.cos(angle), 0.055 * np.sin(angle), -0.032])
         if rng.random() < 0.6:
-            surfaces.append(bowel(rng, centre, rng.uniform(0.007, 0.011), tissue(rng, "bowel")))
+            loop = bowel(rng, rng.uniform(0.007, 0.011), tissue(rng, "bowel"))
+            surfaces.append(loop.moved(make_pose(centre, rotation_from_vector((0, 0, rng.uniform(0, 2 * np.pi))))))
         else:
             surfaces.append(lobe(rng, centre, 0.014, tissue(rng, str(rng.choice(["fat", "gallbladder"])))))
     return surfaces

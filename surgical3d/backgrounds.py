@@ -9,10 +9,10 @@ import numpy as np
 
 from robot.frames import rotation_from_vector
 from surgical3d import anatomy, phantoms
+from surgical3d.assets import Assets
 from surgical3d.piles import Pile, basin, random_turn
 from surgical3d.surfaces import Material, Part, Surface
 
-_CENTRE = np.zeros(3)
 _ORGANS = [kind for kind in anatomy.TISSUES if kind != "blood"]
 
 
@@ -42,7 +42,7 @@ def _add_bowel(rng: np.random.Generator, pile: Pile, count: int) -> None:
     turn = random_turn(rng, 0)
     for place in rng.permutation(count) - (count - 1) / 2:
         look = replace(material, tile_offset=rng.random())
-        loop = anatomy.bowel(rng, _CENTRE, radius * rng.uniform(0.85, 1.15), look)
+        loop = anatomy.bowel(rng, radius * rng.uniform(0.85, 1.15), look)
         xy = turn[:2, :2] @ rng.normal((0, 1.5 * radius * place), (0.02, 0.003))
         pile.drop(loop, xy, turn @ rotation_from_vector(rng.normal(0, (0.1, 0.05, 0.3))), 0.9)
 
@@ -97,7 +97,7 @@ def _mixture(rng: np.random.Generator) -> Pile:
     _add_fat(rng, pile, int(rng.integers(0, 2)), 0.03)
     _add_bowel(rng, pile, int(rng.integers(0, 3)))
     for _ in range(rng.integers(2, 7)):
-        pile.scatter(anatomy.lobe(rng, _CENTRE, rng.uniform(0.007, 0.026), _tissue(rng, *_ORGANS)))
+        pile.scatter(anatomy.lobe(rng, np.zeros(3), rng.uniform(0.007, 0.026), _tissue(rng, *_ORGANS)))
     if rng.random() < 0.4:
         pile.scatter(anatomy.membrane(rng, rng.uniform(0.025, 0.05), _tissue(rng, "fascia", "wall")))
     return pile
@@ -122,6 +122,18 @@ def _body(rng: np.random.Generator) -> Pile:
     return pile
 
 
+def _add_assets(rng: np.random.Generator, pile: Pile, assets: Assets) -> None:
+    """The user's pictures on most of the tissues, and their meshes on top."""
+    looks = [assets.textured(rng, _tissue(rng, *_ORGANS)) for _ in range(2 if assets.pictures else 0)]
+    for index, surface in enumerate(pile.surfaces):
+        if looks and surface.part == Part.TISSUE and rng.random() < 0.7:
+            pile.surfaces[index] = replace(surface, material=looks[rng.integers(2)])
+    for _ in range(rng.integers(1, 3) if assets.scans else 0):
+        organ = assets.organ(rng, rng.uniform(0.02, 0.06), assets.textured(rng, _tissue(rng, *_ORGANS)))
+        either_way_up = rotation_from_vector((np.pi * rng.integers(2), 0, 0))
+        pile.drop(organ, rng.normal(0, 0.015, 2), random_turn(rng, 0.3) @ either_way_up, softness=0.3)
+
+
 def _headroom(points: np.ndarray) -> float:
     """How far points can rise before they come too near an endoscope. The walls are beyond its reach."""
     radius = np.hypot(points[:, 0], points[:, 1])
@@ -129,8 +141,10 @@ def _headroom(points: np.ndarray) -> float:
     return float((ceiling - points[:, 2])[radius < 0.14].min())
 
 
-def random_background(rng: np.random.Generator) -> list[Surface]:
-    """A quarter of the scenes are on a bench."""
+def random_background(rng: np.random.Generator, assets: Assets | None = None) -> list[Surface]:
+    """A quarter of the scenes are on a bench. Nine in ten draw on `assets`."""
     pile = phantoms.bench(rng) if rng.random() < 0.25 else _body(rng)
+    if assets and rng.random() < 0.9:
+        _add_assets(rng, pile, assets)
     lift = np.array([0, 0, _headroom(np.concatenate([surface.vertices for surface in pile.surfaces]))])
     return [replace(surface, vertices=surface.vertices + lift) for surface in pile.surfaces]

@@ -104,7 +104,7 @@ def _sheet(rng: np.random.Generator, pile: Pile) -> None:
     paper = _dry(rng, (0.8, 0.8, 0.8), str(rng.choice(["chequer", "print"])), 0.15)
     side, ink = rng.uniform(0.05, 0.14), rng.uniform(0.9, 1.0) if rng.random() < 0.85 else 0.0
     paper = replace(paper, vessel_colour=(0.02, 0.02, 0.03), vessels=ink, tile_m=side, tile_offset=0.0)
-    xy = np.stack(np.meshgrid(*2 * [np.linspace(-side / 2, side / 2, 32)], indexing="ij"), -1)
+    xy = np.stack(np.meshgrid(*2 * [np.linspace(-side / 2, side / 2, 32)]), -1)
     curl = rng.uniform(0, 0.0006) * anatomy.waves(rng, xy, 0.04, 1)
     sheet = grid_surface(np.dstack([xy, curl]), paper, Part.BENCH)
     pile.scatter(sheet, 0.01, rng.choice((0.0, 0.25)), softness=0)
@@ -120,7 +120,7 @@ def _clutter(rng: np.random.Generator, pile: Pile) -> None:
         elif shape == 1:
             thing = _slab(rng.uniform(0.003, 0.012, 2), np.full((6, 6), rng.uniform(0.003, 0.012)), material)
         else:
-            thing = anatomy.bowel(rng, np.zeros(3), rng.uniform(0.002, 0.005), material)
+            thing = anatomy.bowel(rng, rng.uniform(0.002, 0.005), material)
         pile.scatter(replace(thing, part=Part.BENCH), 0.025, 0.03, softness=0.1)
 
 

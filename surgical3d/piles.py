@@ -26,7 +26,7 @@ def basin(
     radius = np.minimum(along, flat) + bend * np.sin(angle)
     heights = bend * (1 - np.cos(angle)) + np.maximum(along - flat - bend * np.pi / 2, 0)
     turned = uv @ random_turn(rng, 0)[:2, :2]
-    folds = waves(rng, turned * (1, rng.uniform(0.1, 0.6)), rng.uniform(0.008, 0.02), 1)[..., 0]
+    folds = waves(rng, turned * (1, rng.uniform(0.1, 0.6)), rng.uniform(0.011, 0.025), 1)[..., 0]
     heights += relief * waves(rng, uv, rng.uniform(0.02, 0.05), 1)[..., 0]
     heights += ridges * rng.choice((-1, 1)) * np.sqrt(folds**2 + 0.1) / (1 + (along / 0.12) ** 4)
     points = np.dstack([uv * (radius / along)[..., None], heights])
