@@ -15,6 +15,7 @@ from robot.safety import Limits
 from surgical3d.simulator import POSE_FRAME
 from surgical3d.tasks import find_task
 from surgical3d.tasks.base import EXPERT_RATE_HZ, Task
+from surgical3d.tasks.cameras import CALIBRATED, CAMERAS
 
 
 class Purpose(IntEnum):
@@ -31,13 +32,16 @@ class Scene:
     purpose: Purpose
     seed: int
     index: int
+    camera: str = CALIBRATED
 
     @property
     def name(self) -> str:
-        return f"{self.task}-seed{self.seed}-{self.index:05d}"
+        camera = "" if self.camera == CALIBRATED else f"-{self.camera}"
+        return f"{self.task}{camera}-seed{self.seed}-{self.index:05d}"
 
     def build(self, camera_delay_s: float = 0.0) -> Task:
-        return find_task(self.task)(np.random.default_rng([self.purpose, self.seed, self.index]), camera_delay_s)
+        rng = np.random.default_rng([self.purpose, self.seed, self.index])
+        return find_task(self.task)(rng, CAMERAS[self.camera], camera_delay_s)
 
 
 @dataclass(frozen=True)
@@ -56,7 +60,8 @@ class Driver:
 def record_rollout(path: Path, scene: Scene, task: Task, driver: Driver, robot: Robot | None = None) -> LoopResult:
     """Run until success or the time limit. `robot` stands between the loop and the simulator, if given."""
     simulator = task.simulator
-    info = EpisodeInfo(scene.task, POSE_FRAME, driver.settings.rate_hz, simulator.stage.endoscope.calibration)
+    calibration = CAMERAS[CALIBRATED] if scene.camera == CALIBRATED else None
+    info = EpisodeInfo(scene.task, POSE_FRAME, driver.settings.rate_hz, calibration)
     with EpisodeWriter(path, info) as writer:
 
         def on_step(observation: Observation) -> bool:

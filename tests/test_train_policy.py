@@ -22,6 +22,7 @@ from robot.episode import resample
 from robot.episode_file import read_episode
 from robot.errors import InputError
 from robot.observation import Commander
+from robot.stereo_view import StereoView
 from sst.checkpoint import load_checkpoint
 from sst.cli.train import main
 from sst.data.feature_cache import FeatureCache
@@ -159,7 +160,9 @@ def test_the_cache_is_reused_until_its_inputs_change(train, demos, tmp_path):
 @pytest.mark.skipif(not OPEN_FILES.exists(), reason="counts open files as Linux lists them")
 def test_the_cache_keeps_no_file_open(home, tmp_path):
     episode, before = read_episode(home / "demos" / "0.h5"), len(list(OPEN_FILES.iterdir()))
-    cache = FeatureCache(load_geometry(str(home / "geometry")), SIZE, [episode] * 16, np.arange(16)[:, None])
+    cache = FeatureCache(
+        load_geometry(str(home / "geometry")), [episode] * 16, [StereoView(SIZE, SIZE)] * 16, np.arange(16)[:, None]
+    )
     cache.fill(tmp_path)
     assert len(cache[np.arange(16)]["tokens"]) == 16
     assert len(list(OPEN_FILES.iterdir())) < before + 4

@@ -33,6 +33,8 @@ class Deploy:
     """For replay: the recordings."""
     task: str = "peg"
     """For sim: peg or peg-wide."""
+    camera: Literal["calibrated", "uncalibrated"] | None = None
+    """For sim: the endoscope, as in `sst-data collect`. By default, the one that the policy was trained on."""
     episodes: Count = 10
     seed: Seed = 0
     out: Path | None = None
@@ -62,7 +64,7 @@ def _out(settings: Deploy) -> Path:
 
 
 def _drive(settings: Deploy) -> None:
-    for name in ("data", "task", "episodes", "seed", "camera_delay_ms", "inference_delay_ms", "wrong_images"):
+    for name in ("data", "task", "camera", "episodes", "seed", "camera_delay_ms", "inference_delay_ms", "wrong_images"):
         if getattr(settings, name) != getattr(Deploy, name):
             raise InputError(f"--{name.replace('_', '-')} is not for --robot dvrk, which makes one rollout.")
     from sst.dvrk.deploy import Deployment, summarise
@@ -97,6 +99,7 @@ def _simulate(settings: Deploy) -> None:
         settings.camera_delay_ms / 1000,
         settings.inference_delay_ms / 1000,
         settings.wrong_images,
+        settings.camera,
     )
     result = run_trials(trials, _out(settings), settings.workers)
     show_result(result, summarise_trials(result), settings.json)
@@ -105,8 +108,8 @@ def _simulate(settings: Deploy) -> None:
 def _replay(settings: Deploy) -> None:
     if settings.data is None:
         raise InputError("--robot replay needs --data, the folder of recordings to replay.")
-    if settings.out or settings.camera_delay_ms or settings.wrong_images:
-        raise InputError("--out, --camera-delay-ms and --wrong-images are for --robot sim.")
+    if settings.out or settings.camera or settings.camera_delay_ms or settings.wrong_images:
+        raise InputError("--out, --camera, --camera-delay-ms and --wrong-images are for --robot sim.")
     from robot.loop import LoopSettings
     from sst.checkpoint import load_checkpoint
     from sst.data.demonstrations import image_size

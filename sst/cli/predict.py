@@ -71,7 +71,7 @@ def predict_depth(settings: Depth) -> None:
         "row_shift_px": estimate.view.alignment.shift * len(left),
     }
     scale = (
-        f"The right eye was moved up by {result['row_shift_px']:.1f} px to align the rows.\n"
+        f"Rows were aligned from the images: the right eye's were off by {result['row_shift_px']:+.1f} px.\n"
         "Depth is not metric without --calibration: there is no depth.npy, and the point cloud has no true scale."
         if depth is None
         else f"Median depth {depth * 1000:.1f} mm."

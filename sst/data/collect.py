@@ -10,6 +10,7 @@ from robot.episode_file import SUFFIX, read_episode
 from sst.parallel import map_jobs
 from sst.rollouts import Driver, Purpose, Scene, record_rollout
 from surgical3d.tasks import find_task
+from surgical3d.tasks.cameras import CALIBRATED
 
 
 def _demonstrate(out: Path, scene: Scene) -> bool:
@@ -22,11 +23,13 @@ def _demonstrate(out: Path, scene: Scene) -> bool:
     return bool(read_episode(path).info.success)
 
 
-def collect(out: Path, task: str, episodes: int, seed: int, workers: int | None = None) -> dict[str, Any]:
+def collect(
+    out: Path, task: str, episodes: int, seed: int, workers: int | None = None, camera: str = CALIBRATED
+) -> dict[str, Any]:
     """Make those of a seed's first `episodes` that `out` lacks. Failures are kept, and marked as such."""
     find_task(task)
-    scenes = [Scene(task, Purpose.DEMONSTRATION, seed, index) for index in range(episodes)]
+    scenes = [Scene(task, Purpose.DEMONSTRATION, seed, index, camera) for index in range(episodes)]
     out.mkdir(parents=True, exist_ok=True)
     with FileLock(out / f".{task}-seed{seed}.lock"):
         successes = sum(map_jobs(partial(_demonstrate, out), scenes, "Collecting demonstrations", workers))
-    return {"out": str(out), "task": task, "episodes": episodes, "successes": successes}
+    return {"out": str(out), "task": task, "camera": camera, "episodes": episodes, "successes": successes}

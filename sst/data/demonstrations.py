@@ -7,16 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from robot.camera import Size, StereoCalibration, same_aspect, size_text
-from robot.episode import ArmTrack, Episode, resample
+from robot.episode import Episode, resample
 from robot.errors import InputError
-from robot.frames import displacement
 from robot.observation import LEFT, RIGHT, Commander
-from robot.stereo_view import StereoView
+from sst.evaluation.errors import moving_arms
 from sst.progress import note
 
 HELD_OUT = 0.1
-# An arm is idle if it stays within these in every episode: metres along, and radians about, each axis; then the jaw.
-IDLE_RANGE = np.array([0.0005] * 3 + [np.radians(1)] * 3 + [np.radians(2)])
 
 
 @dataclass(frozen=True)
@@ -49,9 +46,8 @@ def prepare(episodes: Sequence[Episode], rate_hz: float | None, seed: int) -> De
     if not validation:
         note("With only one episode, none is held out and there is no validation.")
 
-    names = sorted(episodes[0].arms)
-    arms = tuple(name for name in names if any(_moves(episode.arms[name]) for episode in training))
-    idle = tuple(name for name in names if name not in arms)
+    arms = tuple(sorted({name for episode in training for name in moving_arms(episode)}))
+    idle = tuple(sorted(set(episodes[0].arms) - set(arms)))
     if not arms:
         raise InputError(
             f"No arm is moved by a demonstrator in {training[0].source} or any other training episode, so there is "
@@ -74,13 +70,6 @@ def fingerprint(episode: Episode) -> str:
 def image_size(episode: Episode, camera: str = LEFT) -> Size:
     height, width, _ = episode.rgb(camera, 0).shape
     return height, width
-
-
-def view_of(episode: Episode, size: Size) -> StereoView:
-    try:
-        return StereoView(image_size(episode), size, episode.info.calibration)
-    except InputError as error:
-        raise InputError(f"{episode.source}: {error}") from None
 
 
 def _usable(episodes: Sequence[Episode]) -> list[Episode]:
@@ -136,11 +125,3 @@ def _alike(a: StereoCalibration, b: StereoCalibration) -> bool:
     rays = a.left.rays(pixels)
     seen = [np.stack([c.left.project(rays), c.right.project(rays @ c.right_from_left[:3, :3].T)]) for c in (a, b)]
     return abs(a.baseline_m / b.baseline_m - 1) < 0.03 and np.abs(seen[0] - seen[1]).max() < 0.01 * a.size[1]
-
-
-def _moves(arm: ArmTrack) -> bool:
-    if len(arm.setpoint_jaw) < 2:
-        return False
-    steps = np.column_stack([*displacement(arm.setpoint_pose[:-1], arm.setpoint_pose[1:]), np.diff(arm.setpoint_jaw)])
-    path = steps[arm.commander[1:] == Commander.DEMONSTRATOR].cumsum(0)
-    return bool((np.abs(path) > IDLE_RANGE).any())

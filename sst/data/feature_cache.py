@@ -13,12 +13,10 @@ from rich.filesize import decimal
 from torch import Tensor
 
 from policies.geometry.base import Geometry
-from robot.camera import Size
 from robot.episode import Episode
 from robot.errors import InputError
 from robot.observation import LEFT, RIGHT
 from robot.stereo_view import StereoView
-from sst.data.demonstrations import view_of
 from sst.files import atomic
 from sst.geometry_files import LoadedGeometry
 from sst.progress import note, progress
@@ -45,22 +43,26 @@ class FeatureCache:
     """The features at the given `steps` of each episode, numbered in that order. `fill` it before reading."""
 
     def __init__(
-        self, geometry: LoadedGeometry, size: Size, episodes: Sequence[Episode], steps: Sequence[np.ndarray]
+        self,
+        geometry: LoadedGeometry,
+        episodes: Sequence[Episode],
+        views: Sequence[StereoView],
+        steps: Sequence[np.ndarray],
     ) -> None:
-        self._model, self._size = geometry.model, size
-        used = [(episode, rows) for episode, rows in zip(episodes, steps, strict=True) if len(rows)]
-        self.keys = [_key(geometry.digest, size, *pair) for pair in progress(used, "Reading episodes", len(used))]
+        self._model = geometry.model
+        used = [(episode, view, rows) for episode, view, rows in zip(episodes, views, steps, strict=True) if len(rows)]
+        self.keys = [_key(geometry.digest, *source) for source in progress(used, "Reading episodes", len(used))]
         self._sources = dict(zip(self.keys, used, strict=True))
-        self._starts = np.cumsum([0] + [len(rows) for _, rows in used])
+        self._starts = np.cumsum([0] + [len(rows) for *_, rows in used])
 
     def fill(self, folder: Path) -> None:
         """Compute what `folder` lacks. A run that shares the folder waits for the other's turn to end."""
         folder.mkdir(parents=True, exist_ok=True)
-        episode, steps = self._sources[self.keys[0]]
-        probe = self._compute(episode, view_of(episode, self._size), steps[:1])
+        episode, view, steps = self._sources[self.keys[0]]
+        probe = self._compute(episode, view, steps[:1])
         self._record = np.dtype([(name, x.dtype, x.shape[1:]) for name, x in sorted(probe.items())], align=True)
         paths = {key: folder / f"{key}.features" for key in self._sources}
-        sizes = {key: len(steps) * self._record.itemsize for key, (_, steps) in self._sources.items()}
+        sizes = {key: len(steps) * self._record.itemsize for key, (*_, steps) in self._sources.items()}
         with FileLock(folder / ".cache.lock"):
             missing = [key for key, path in paths.items() if not path.exists() or path.stat().st_size != sizes[key]]
             needed, free = sum(sizes[key] for key in missing), shutil.disk_usage(folder).free
@@ -94,9 +96,8 @@ class FeatureCache:
             raise InputError(f"{episode.source}: {error}") from None
         return {name: x.cpu().numpy() for name, x in features.items()}
 
-    def _write(self, path: Path, episode: Episode, steps: np.ndarray) -> None:
-        view = view_of(episode, self._size)
-        batch = max(1, _BATCH_PIXELS // (self._size[0] * self._size[1]))
+    def _write(self, path: Path, episode: Episode, view: StereoView, steps: np.ndarray) -> None:
+        batch = max(1, _BATCH_PIXELS // (view.size[0] * view.size[1]))
         with atomic(path) as partial, partial.open("wb") as file:
             for some in np.split(steps, range(batch, len(steps), batch)):
                 records = np.zeros(len(some), self._record)
@@ -105,9 +106,9 @@ class FeatureCache:
                 file.write(records.view(np.uint8).data)
 
 
-def _key(weights: str, size: Size, episode: Episode, steps: np.ndarray) -> str:
+def _key(weights: str, episode: Episode, view: StereoView, steps: np.ndarray) -> str:
     """All that the features depend on. The rate is in it through the frames that it picks."""
-    digest = hashlib.sha256(json.dumps([VERSION, weights, view_of(episode, size).to_json()]).encode())
+    digest = hashlib.sha256(json.dumps([VERSION, weights, view.to_json()]).encode())
     for step in steps.tolist():
         for eye in (LEFT, RIGHT):
             digest.update(episode.cameras[eye].frames[step])

@@ -2,26 +2,24 @@
 
 import numpy as np
 
-from robot.episode import Episode
+from robot.episode import ArmTrack, Episode
 from robot.frames import displacement
 from robot.observation import Commander
 
 ERROR_NAMES = ("position_error_mm", "rotation_error_deg", "stand_still_error_mm", "stand_still_error_deg")
-_MOVED_MM, _MOVED_DEG = 2.0, 5.0
+# An idle arm stays within these: metres along, and radians about, each axis; then the jaw.
+IDLE_RANGE = np.array([0.0005] * 3 + [np.radians(1)] * 3 + [np.radians(2)])
 
 
 def moving_arms(episode: Episode) -> list[str]:
-    """The arms that the demonstrator moved. An idle arm is easy to predict, and would flatter the mean."""
-    names = []
-    for name, arm in episode.arms.items():
-        steps = np.flatnonzero(arm.commander[1:] == Commander.DEMONSTRATOR)
-        if not len(steps):
-            continue
-        translation, turn = displacement(arm.setpoint_pose[steps], arm.setpoint_pose[steps + 1])
-        travelled = _mm_and_degrees(translation.cumsum(axis=0), turn.cumsum(axis=0))  # Noise cancels in the sums.
-        if (travelled > (_MOVED_MM, _MOVED_DEG)).any():
-            names.append(name)
-    return names
+    """The arms that the demonstrator moved. An idle arm has nothing to teach, and would flatter a mean error."""
+    return [name for name, arm in episode.arms.items() if len(episode) > 1 and _moves(arm)]
+
+
+def _moves(arm: ArmTrack) -> bool:
+    steps = np.column_stack([*displacement(arm.setpoint_pose[:-1], arm.setpoint_pose[1:]), np.diff(arm.setpoint_jaw)])
+    path = steps[arm.commander[1:] == Commander.DEMONSTRATOR].cumsum(0)  # Noise cancels in the sums.
+    return bool((np.abs(path) > IDLE_RANGE).any())
 
 
 def pose_errors(predicted: np.ndarray, demonstrated: np.ndarray, current: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ from uuid import uuid4
 import numpy as np
 from scipy.stats import binomtest
 
+from robot.camera import same_aspect
 from robot.episode_file import SUFFIX
 from robot.errors import InputError
 from robot.interfaces import ArmGoal
@@ -21,6 +22,7 @@ from sst.parallel import map_jobs
 from sst.rollouts import Driver, Purpose, Scene, record_rollout
 from surgical3d.simulator import POSE_FRAME, Simulator
 from surgical3d.tasks.base import Task
+from surgical3d.tasks.cameras import CALIBRATED, CAMERAS
 
 if TYPE_CHECKING:
     from sst.predictor import PolicyPredictor
@@ -39,9 +41,7 @@ class Trials:
     camera_delay_s: float = 0.0
     inference_delay_s: float = 0.0
     wrong_images: bool = False
-
-    def scene(self, index: int) -> Scene:
-        return Scene(self.task, Purpose.TRIAL, self.seed, index)
+    camera: str | None = None  # By default, the one whose frames have the shape that the policy learned from.
 
 
 def run_trials(trials: Trials, out: Path, workers: int | None = None) -> dict[str, Any]:
@@ -58,7 +58,7 @@ def run_trials(trials: Trials, out: Path, workers: int | None = None) -> dict[st
         "success_rate": successes / len(rows),
         "successes": successes,
         "interval_95": [float(interval.low), float(interval.high)],
-        **asdict(trials),
+        **asdict(replace(trials, camera=rows[0]["camera"])),
         "out": str(out),
         "holds": dict(sum((Counter(row["holds"]) for row in rows), Counter())),
         "trials": rows,
@@ -80,13 +80,20 @@ def summarise_trials(result: Mapping[str, Any]) -> str:
 
 
 def _run_trial(trials: Trials, out: Path, run_id: str, index: int) -> dict[str, Any]:
-    scene = trials.scene(index)
+    scene = Scene(trials.task, Purpose.TRIAL, trials.seed, index, _camera(trials, run_id))
     task = scene.build(trials.camera_delay_s)
     driver = Driver.expert(task) if trials.policy == EXPERT else _policy_driver(trials, run_id, task)
     robot = _WrongImages(task.simulator, replace(scene, purpose=Purpose.DECOY)) if trials.wrong_images else None
     path = out / (scene.name + SUFFIX)
     result = record_rollout(path, scene, task, driver, robot)
-    return {"file": path.name, "success": task.success, **asdict(result)}
+    return {"file": path.name, "camera": scene.camera, "success": task.success, **asdict(result)}
+
+
+def _camera(trials: Trials, run_id: str) -> str:
+    if trials.camera or trials.policy == EXPERT:
+        return trials.camera or CALIBRATED
+    learned = _load_policy(trials, run_id).checkpoint.view.input_size
+    return next((name for name, camera in CAMERAS.items() if same_aspect(camera.size, learned)), CALIBRATED)
 
 
 @lru_cache(maxsize=1)

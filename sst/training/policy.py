@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+import statistics
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -10,14 +11,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from policies.geometry.base import PATCH
 from robot.actions import CODECS
 from robot.errors import InputError
 from robot.safety import Limits
+from robot.stereo_view import StereoView
 from sst.checkpoint import START_IMAGES, Checkpoint, make_policy, save_checkpoint
-from sst.data.demonstrations import Demonstrations, prepare, view_of
+from sst.data.demonstrations import Demonstrations, prepare
 from sst.data.episodes import open_episodes
 from sst.data.feature_cache import FeatureCache
 from sst.data.samples import Samples, split_arms
+from sst.data.setups import fit_views
 from sst.data.statistics import action_scaling, state_scaling
 from sst.evaluation.errors import mean_errors, pose_errors
 from sst.geometry_files import LoadedGeometry, check_backbone, load_geometry
@@ -47,8 +51,9 @@ def train_policy(settings: PolicyTraining) -> dict[str, Any]:
         f"{len(training)} samples at {demos.rate_hz:g} Hz from {len(demos.training)} episodes to train on; "
         f"{len(samples) - len(training)} from {len(demos.validation)} held out."
     )
-    checkpoint = _untrained(settings, demos, training, geometry)
-    cache = FeatureCache(geometry, settings.size, episodes, samples.episode_steps)
+    views = fit_views(episodes, settings.size[1], PATCH, compact=geometry.backbone == "compact")
+    checkpoint = _untrained(settings, demos, training, geometry, views[: len(demos.training)])
+    cache = FeatureCache(geometry, episodes, views, samples.episode_steps)
     batches = _Batches(checkpoint, samples, cache)
     job = Job(
         checkpoint.policy,
@@ -99,8 +104,13 @@ def _check_geometry_named(settings: PolicyTraining) -> None:
 
 
 def _untrained(
-    settings: PolicyTraining, demos: Demonstrations, training: Samples, geometry: LoadedGeometry
+    settings: PolicyTraining,
+    demos: Demonstrations,
+    training: Samples,
+    geometry: LoadedGeometry,
+    views: list[StereoView],
 ) -> Checkpoint:
+    view = statistics.mode(views)  # That of the set-up with most episodes.
     torch.manual_seed(settings.seed)
     return Checkpoint(
         run=settings.out,
@@ -115,10 +125,10 @@ def _untrained(
         arms=demos.arms,
         idle_arms=demos.idle_arms,
         pose_frame=demos.training[0].info.pose_frame,
-        view=view_of(demos.training[0], settings.size),
+        view=view,
         limits=Limits.from_demonstrations(demos.training),
         fingerprints=demos.fingerprints,
-        start_images={eye: demos.training[0].rgb(eye, 0) for eye in START_IMAGES},
+        start_images={eye: demos.training[views.index(view)].rgb(eye, 0) for eye in START_IMAGES},
     )
 
 

@@ -5,11 +5,13 @@ from functools import partial
 
 import numpy as np
 
+from robot.camera import StereoCalibration
 from robot.errors import InputError
 from surgical3d.tasks.base import Task
 from surgical3d.tasks.peg import PegPickup
 
-TaskMaker = Callable[[np.random.Generator, float], Task]  # From the scene's random numbers and the camera's delay.
+# From the scene's random numbers, the camera, and its delay.
+TaskMaker = Callable[[np.random.Generator, StereoCalibration, float], Task]
 
 TASKS: dict[str, TaskMaker] = {
     "peg": partial(PegPickup, region=(0.020, 0.020), depth_range=0.0),

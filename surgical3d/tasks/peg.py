@@ -15,7 +15,6 @@ from surgical3d.simulator import Simulator, Stage
 from surgical3d.surfaces import Surface
 from surgical3d.tasks.peg_expert import OPEN_JAW, PegExpert
 
-CALIBRATION = StereoCalibration.rectified((144, 256), focal_px=230.0, baseline_m=0.005)
 PEG_HEIGHT = 0.009
 HELD_UP_M, HELD_FOR_S = 0.005, 3.0
 _PEG_COLOUR = np.array([0.08, 0.30, 0.62])
@@ -46,13 +45,19 @@ class PegPickup:
     time_limit_s = 15.0
 
     def __init__(
-        self, rng: np.random.Generator, camera_delay_s: float, *, region: tuple[float, float], depth_range: float
+        self,
+        rng: np.random.Generator,
+        camera: StereoCalibration,
+        camera_delay_s: float,
+        *,
+        region: tuple[float, float],
+        depth_range: float,
     ) -> None:
         self.success = False
         self._rng = rng
         target = np.array([0.002, 0.0, 0.007]) + rng.uniform(-0.002, 0.002, 3)
         eye = target + 0.075 * _TO_ENDOSCOPE + rng.uniform(-0.002, 0.002, 3)
-        endoscope = Endoscope(CALIBRATION, look_at(eye, target))
+        endoscope = Endoscope(camera, look_at(eye, target))
         arms = [
             _arm(rng, "PSM1", np.ones(3), OPEN_JAW - rng.uniform(0, 0.6), endoscope),
             _arm(rng, "PSM2", _MIRROR * 1.2, rng.uniform(0, 1), endoscope),
