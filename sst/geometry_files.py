@@ -36,6 +36,11 @@ class LoadedGeometry:
     def backbone(self) -> str:
         return "compact" if isinstance(self.model, CompactStereo) else "mast3r"
 
+    @property
+    def metric(self) -> bool:
+        """Whether `reconstruct` gives a calibrated pair's points in metres. MASt3R's need `--loss metric` for that."""
+        return not isinstance(self.model, Mast3r) or self.model.metric
+
 
 def load_geometry(name: str | None, heads: bool = True) -> LoadedGeometry:
     """`name` is a run, a MASt3R checkpoint or a Hub name; None is the shipped compact model.
@@ -60,7 +65,9 @@ def _load_folder(folder: Path, heads: bool) -> tuple[Geometry, Size]:
     with reading(folder / DESCRIPTION):
         height, width = map(int, description["size"])
         if description["backbone"] == "mast3r":
-            return load_mast3r(folder, heads), (height, width)
+            mast3r = load_mast3r(folder, heads)
+            mast3r.metric = bool(description["metric"])
+            return mast3r, (height, width)
         model = CompactStereo(build(CompactSettings, description["model"], folder / DESCRIPTION))
     load_weights(model, folder / WEIGHTS)
     return model, (height, width)
@@ -75,11 +82,11 @@ def save_geometry(model: Geometry, size: Size, folder: Path) -> None:
             for file in list(Path(partial).iterdir()):
                 with atomic(folder / file.name) as target:
                     file.replace(target)
-        description |= {"backbone": "mast3r"}
+        description |= {"backbone": "mast3r", "metric": model.metric}
     else:
         assert isinstance(model, CompactStereo)
         write_tensors(folder / WEIGHTS, model.state_dict())
-        description |= {"backbone": "compact", "model": asdict(model.settings)}
+        description |= {"backbone": "compact", "metric": True, "model": asdict(model.settings)}
     write_json(folder / DESCRIPTION, description)
 
 

@@ -1,5 +1,7 @@
 """MASt3R as a geometry backbone: features, precision, disparity and the training loss."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -8,10 +10,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.torch import load_file
 from scipy.spatial.transform import Rotation
+from torch.utils.data import default_collate
 
+from policies.geometry.base import unproject
 from policies.geometry.mast3r.disparity import disparity_from_points
 from policies.geometry.mast3r.heads import PointMap
 from policies.geometry.precision import CastOnceLinear, fast_dtype
+from robot.camera import StereoCalibration
+from sst.data.pair_files import StoredPair, write_pair
+from sst.data.pairs import PairDataset
 
 SMALL = GOLDEN / "golden-small.safetensors"
 CASE = read_case(SMALL)
@@ -111,13 +118,14 @@ def test_reconstruction_is_the_left_view(model):
     assert disparity.shape == confidence.shape and disparity.isfinite().all()
 
 
-def training_batch(baseline=BASELINE):
+def training_batch(baseline=BASELINE, metric=True):
     left, right = golden_images(TINY)
     disparity = torch.linspace(3, 6, 48).repeat(2, 32, 1)
     disparity[0, :10] = disparity[1] = torch.nan
     pixel_to_point = torch.tensor([[1, 0, 0, -24], [0, 1, 0, -16], [0, 0, 0, FOCAL], [0, 0, 1 / baseline, 0]])
     disparities = {"disparity_left": disparity, "disparity_right": disparity.clone()}
-    return {"left": left, "right": right, "pixel_to_point": pixel_to_point.expand(2, 4, 4)} | disparities
+    rig = {"pixel_to_point": pixel_to_point.expand(2, 4, 4), "metric": torch.tensor([metric, True])}
+    return {"left": left, "right": right} | rig | disparities
 
 
 def test_every_trainable_parameter_gets_a_finite_gradient_despite_unknown_pixels(model):
@@ -127,8 +135,52 @@ def test_every_trainable_parameter_gets_a_finite_gradient_despite_unknown_pixels
     assert not [name for name, x in zip(names, gradients, strict=True) if not (x.isfinite().all() and x.any())]
 
 
-def test_the_loss_ignores_the_scale_of_the_scene(model):
-    torch.testing.assert_close(model.loss(training_batch()), model.loss(training_batch(baseline=4 * BASELINE)))
+@pytest.mark.parametrize("metric_loss", [False, True])
+@pytest.mark.parametrize("metric_pair", [False, True])
+def test_scale_counts_only_for_a_metric_pair_under_the_metric_loss(model, monkeypatch, metric_loss, metric_pair):
+    monkeypatch.setattr(model, "metric", metric_loss)
+    with torch.no_grad():
+        near, far = (model.loss(training_batch(scale * BASELINE, metric_pair)) for scale in (1, 4))
+    assert torch.allclose(near, far) != (metric_loss and metric_pair)
+
+
+def test_gradient_checkpointing_keeps_less_and_gives_the_same_gradients(model, monkeypatch):
+    def run():
+        kept = []
+        with torch.autograd.graph.saved_tensors_hooks(lambda x: kept.append(x.numel()) or x, lambda x: x):
+            loss = model.loss(training_batch())
+        return sum(kept), torch.autograd.grad(loss, [x for x in model.parameters() if x.requires_grad])
+
+    plain_size, plain = run()
+    monkeypatch.setattr(model, "gradient_checkpointing", True)
+    size, gradients = run()
+    assert size < plain_size / 10
+    assert all(map(torch.equal, gradients, plain))
+
+
+def test_exact_metric_points_from_converged_eyes_cost_nothing_and_give_negative_disparities(
+    model, monkeypatch, tmp_path
+):
+    parallel = StereoCalibration.rectified((HEIGHT, WIDTH), FOCAL, BASELINE)
+    right_eye = replace(parallel.right, matrix=parallel.right.matrix + 4.4 * np.eye(3, k=2))
+    pixels = np.stack([*np.meshgrid(np.arange(WIDTH), np.arange(HEIGHT)), np.ones((HEIGHT, WIDTH))], -1)
+    depths, views = [], []
+    for eye, x in (parallel.left, 0), (right_eye, BASELINE):
+        rays = pixels @ np.linalg.inv(eye.matrix).T
+        depths.append((0.08 + 0.5 * x) / (1 - 0.5 * rays[..., 0]))  # The plane z = 0.08 + x / 2.
+        points = torch.from_numpy(rays * depths[-1][..., None] + (x, 0, 0))[None].float()
+        views.append(PointMap(points, torch.ones(1, HEIGHT, WIDTH)))
+    images = np.zeros((2, HEIGHT, WIDTH, 3), np.uint8)
+    write_pair(tmp_path / "pair", StoredPair(images, np.stack(depths), replace(parallel, right=right_eye)))
+    batch = default_collate([PairDataset([tmp_path / "pair"], (HEIGHT, WIDTH), False)[0]])
+    monkeypatch.setattr(model, "forward", lambda left, right: views)
+    monkeypatch.setattr(model, "metric", True)
+
+    assert model.loss(batch) < 2e-4
+    points, disparity, _ = model.reconstruct(batch["left"], batch["right"], batch["pixel_to_point"])
+    assert disparity.min() < -0.5 and disparity.max() > 0.5
+    torch.testing.assert_close(disparity, batch["disparity_left"], atol=0.01, rtol=0)
+    torch.testing.assert_close(unproject(disparity, batch["pixel_to_point"]), points, atol=1e-4, rtol=0)
 
 
 def test_a_batch_without_targets_teaches_nothing(model):

@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -10,7 +11,7 @@ from training_data import CALIBRATION, SIZE
 
 from policies.geometry.compact import CompactStereo
 from sst.cli.train import main
-from sst.data.pair_files import write_pair
+from sst.data.pair_files import StoredPair, read_pair, write_pair
 from sst.data.pairs import PairDataset
 from sst.geometry_files import load_geometry
 
@@ -24,7 +25,9 @@ def walls(tmp_path_factory):
     for number, disparity in enumerate([4, 8, 6, 10, 8, 12]):
         left = cv2.resize(rng.integers(0, 256, (8, 16, 3), np.uint8), SIZE[::-1])
         depths = np.full((2, *SIZE), 60 * 0.005 / disparity)
-        write_pair(folder / str(number), np.stack([left, np.roll(left, -disparity, 1)]), depths, CALIBRATION)
+        write_pair(
+            folder / str(number), StoredPair(np.stack([left, np.roll(left, -disparity, 1)]), depths, CALIBRATION)
+        )
     return folder
 
 
@@ -44,7 +47,7 @@ def test_the_compact_model_learns_and_can_be_fine_tuned(train, tmp_path):
     tuned = train("tuned", "--geometry", tmp_path / "trained", "--steps", 1, "--lr", 1e-9)
     assert tuned["validation"] == pytest.approx(result["validation"], rel=1e-3)
     loaded = load_geometry(str(tmp_path / "tuned"))
-    assert (loaded.size, loaded.model.settings.channels) == (SIZE, 8)
+    assert (loaded.size, loaded.model.settings.channels, loaded.metric) == (SIZE, 8, True)
     assert not loaded.model.training and not any(p.requires_grad for p in loaded.model.parameters())
 
 
@@ -78,11 +81,16 @@ def test_real_pairs_are_mixed_in_and_validated_apart_from_their_neighbours(train
     assert result["validation"]["real_abs_rel"] != result["validation"]["abs_rel"]
 
 
-def test_mast3r_is_fine_tuned_with_its_own_preset(train, tmp_path, capsys):
+def test_mast3r_records_whether_it_was_taught_the_scale(train, walls, tmp_path, refusal):
     write_golden_checkpoint(start := tmp_path / "start.pth", "small")
-    with pytest.raises(SystemExit, match="2"):
-        train("run", "--geometry", start)
-    assert "Use --config geometry-mast3r" in capsys.readouterr().err
-    assert train("run", "--geometry", start, "--config", "geometry-mast3r", "--steps", 1)["scale_aligned"]
-    before, after = (load_geometry(str(path)).model.state_dict() for path in (start, tmp_path / "run"))
-    assert 0 < (after["patch_embed.proj.weight"] - before["patch_embed.proj.weight"]).abs().max() < 2e-5
+    write_pair(tmp_path / "nominal" / "0", replace(read_pair(walls / "0"), metric=False))
+    flags = ["--geometry", start, "--config", "geometry-mast3r", "--loss", "metric", "--steps", 1, "--accumulate", 1]
+    command = ["geometry", "--data", tmp_path / "nominal", "--out", tmp_path / "run", "--size", *SIZE]
+    assert "Use --config geometry-mast3r" in refusal(main, *command, "--geometry", start)
+    assert "unless MASt3R" in refusal(main, *command, "--loss", "metric")
+    assert "no true scale" in refusal(main, *command, *flags)
+
+    assert not train("run", *flags)["scale_aligned"]
+    before, after = (load_geometry(str(path)) for path in (start, tmp_path / "run"))
+    assert after.metric and not before.metric
+    assert 0 < (after.model.enc_norm.weight - before.model.enc_norm.weight).abs().max() < 2e-5

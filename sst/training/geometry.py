@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from torch.utils.data import ConcatDataset, Dataset, default_collate
 
 from policies.geometry.base import Geometry, unproject
 from policies.geometry.compact import CompactStereo
+from policies.geometry.mast3r import Mast3r
 from robot.errors import InputError
 from sst.data.pair_files import find_pairs
 from sst.data.pairs import PairDataset
@@ -40,18 +42,22 @@ def train_geometry(settings: GeometryTraining) -> dict[str, Any]:
     training = [PairDataset(kept, settings.size, True) for kept, _ in sets.values()]
     validation = [PairDataset(held_out, settings.size, False) for _, held_out in sets.values()]
     model, origin = _starting_model(settings)
-    aligned = settings.backbone == "mast3r"  # Its loss leaves the scale free.
+    if settings.loss == "metric" and not any(pair["metric"] for pairs in training for pair in _spread(pairs)):
+        raise InputError(
+            f"The pairs in {settings.data} have no true scale. Add calibrated pairs, or use --loss normalised."
+        )
     job = Job(
         model,
         samples=len(training[0]),
         gather=_Gather(ConcatDataset(training)),
-        validate=lambda: _validate(model, validation, aligned),
+        validate=lambda: _validate(model, validation),
         export=lambda: save_geometry(model, settings.size, settings.out),
         slow_samples=True,
         mixed_in=MixedIn() if settings.real is None else MixedIn(len(training[1]), settings.real_share),
     )
     with claim(settings, dict(zip(sets, map(_fingerprint, training), strict=True)) | {"starting model": origin}):
         steps, metrics = train(job, settings)
+    aligned = _scale_is_free(model)
     return {"out": str(settings.out), "steps": steps, "validation": metrics or None, "scale_aligned": aligned}
 
 
@@ -81,6 +87,9 @@ def _starting_model(settings: GeometryTraining) -> tuple[Geometry, str]:
         return CompactStereo(settings.model), "scratch"
     start = load_geometry(settings.geometry)
     check_backbone(start, settings.backbone, settings.config, {"compact": "geometry", "mast3r": "geometry-mast3r"})
+    if isinstance(start.model, Mast3r):
+        start.model.metric = settings.loss == "metric"
+        start.model.gradient_checkpointing = settings.gradient_checkpointing
     return start.model.requires_grad_(True), start.digest
 
 
@@ -101,20 +110,29 @@ def _fingerprint(pairs: PairDataset) -> str:
     return f"{len(pairs)}:{hashlib.sha256(some['left'].numpy().tobytes()).hexdigest()}"
 
 
-def _validate(model: Geometry, sets: list[PairDataset], aligned: bool) -> dict[str, float]:
-    errors = {name: _depth_errors(model, pairs, aligned) for name, pairs in zip(_SCORES, sets, strict=False)}
+def _spread(pairs: PairDataset) -> Iterator[dict[str, Tensor]]:
+    """Some evenly spaced pairs, each as a batch on the device."""
+    for index in np.linspace(0, len(pairs) - 1, min(len(pairs), VALIDATION_PAIRS), dtype=int):
+        yield {name: x.to(device()) for name, x in default_collate([pairs[index]]).items()}
+
+
+def _scale_is_free(model: Geometry, metric_pair: bool = True) -> bool:
+    return isinstance(model, Mast3r) and not (model.metric and metric_pair)
+
+
+def _validate(model: Geometry, sets: list[PairDataset]) -> dict[str, float]:
+    errors = {name: _depth_errors(model, pairs) for name, pairs in zip(_SCORES, sets, strict=False)}
     return {name: float(np.mean(values)) for name, values in errors.items() if values}
 
 
-def _depth_errors(model: Geometry, pairs: PairDataset, aligned: bool) -> list[float]:
-    """The AbsRel of each of some evenly spaced pairs."""
+def _depth_errors(model: Geometry, pairs: PairDataset) -> list[float]:
     errors = []
-    for index in np.linspace(0, len(pairs) - 1, min(len(pairs), VALIDATION_PAIRS), dtype=int):
-        pair = {name: x.to(device()) for name, x in default_collate([pairs[index]]).items()}
+    for pair in _spread(pairs):
         truth = unproject(pair["disparity_left"], pair["pixel_to_point"])[..., 2]
         known = truth.isfinite()
         if known.any():
             depth = model.reconstruct(pair["left"], pair["right"], pair["pixel_to_point"]).points[..., 2]
             ratio = depth[known] / truth[known]
-            errors.append((ratio / (ratio.median() if aligned else 1) - 1).abs().mean().item())
+            scale = ratio.median() if _scale_is_free(model, bool(pair["metric"])) else 1
+            errors.append((ratio / scale - 1).abs().mean().item())
     return errors

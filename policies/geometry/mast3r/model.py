@@ -20,6 +20,8 @@ _UNTRAINED = ("mask_token", "refinenet4.resConfUnit1", "head_local_features")
 class Mast3r(Trunk, Geometry):
     """The left image is view 1. The network takes no calibration, so `pixel_to_point` only makes the loss's targets."""
 
+    metric = False  # Whether the loss teaches the scale, so that the points are in metres.
+
     def __init__(self, config: Mast3rConfig) -> None:
         super().__init__(config)
         self.level_widths = config.hook_widths
@@ -41,7 +43,7 @@ class Mast3r(Trunk, Geometry):
         if self.downstream_head1 is None or self.downstream_head2 is None:
             raise RuntimeError("This MASt3R was loaded without its heads, and gives only features")
         one, two = self.levels(left, right)
-        return self.downstream_head1(one), self.downstream_head2(two)
+        return self._run(self.downstream_head1, one), self._run(self.downstream_head2, two)
 
     @torch.no_grad()
     def features(self, left: Tensor, right: Tensor, pixel_to_point: Tensor) -> dict[str, Tensor]:
@@ -53,7 +55,7 @@ class Mast3r(Trunk, Geometry):
 
     @torch.no_grad()
     def reconstruct(self, left: Tensor, right: Tensor, pixel_to_point: Tensor) -> Reconstruction:
-        """The points are in the network's own scale. The disparity does not depend on that scale."""
+        """The points are in the network's own scale: metres if `metric`. The disparity does not depend on it."""
         one, two = self(left, right)
         confidence = one.confidence + (1 - self.config.conf_range[0])
         return Reconstruction(one.points, disparity_from_points(one.points, two), confidence)
@@ -63,4 +65,4 @@ class Mast3r(Trunk, Geometry):
         with torch.autocast(batch["left"].device.type, enabled=False):
             left = unproject(batch["disparity_left"], batch["pixel_to_point"])
             right = unproject(batch["disparity_right"], batch["pixel_to_point"], right_eye=True)
-            return confidence_loss(views, [left, right])
+            return confidence_loss(views, [left, right], self.metric and batch["metric"])

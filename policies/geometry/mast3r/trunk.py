@@ -1,10 +1,12 @@
 """The shared encoder, and the two decoders that read each other's view."""
 
 from functools import partial
+from typing import Any
 
 import torch
 from einops import rearrange
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 from policies.geometry.base import PATCH
 from policies.geometry.blocks import DecoderBlock, EncoderBlock, Norm, Rope
@@ -13,6 +15,8 @@ from policies.geometry.precision import CastOnceLinear
 
 
 class Trunk(nn.Module):
+    gradient_checkpointing = False  # Whether a block's activations are computed again in the backward pass, not kept.
+
     def __init__(self, config: Mast3rConfig) -> None:
         super().__init__()
         self.config = config
@@ -42,15 +46,20 @@ class Trunk(nn.Module):
             x = rearrange(self.patch_embed["proj"](images), "b c h w -> b (h w) c")
         rope = positions(config.enc_embed_dim // config.enc_num_heads)
         for block in self.enc_blocks:
-            x = block(x, rope)
+            x = self._run(block, x, rope)
         x = self.enc_norm(x)
         levels = [x.chunk(2)]
 
         one, two = self.decoder_embed(x).float().chunk(2)
         rope = positions(config.dec_embed_dim // config.dec_num_heads)
         for block_one, block_two in zip(self.dec_blocks, self.dec_blocks2, strict=True):
-            one, two = block_one(one, two, rope), block_two(two, one, rope)
+            one, two = self._run(block_one, one, two, rope), self._run(block_two, two, one, rope)
             levels.append((one, two))
         levels[-1] = self.dec_norm(one), self.dec_norm(two)
         first, second = ([level[view].unflatten(1, (rows, columns)) for level in levels] for view in (0, 1))
         return first, second
+
+    def _run(self, block: nn.Module, *inputs: object) -> Any:
+        if self.gradient_checkpointing and torch.is_grad_enabled():
+            return checkpoint(block, *inputs, use_reentrant=False)
+        return block(*inputs)
