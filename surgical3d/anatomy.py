@@ -147,10 +147,10 @@ def membrane(rng: np.random.Generator, size: float, material: Material) -> Surfa
     return grid_surface(_lumpy(rng, size * np.dstack([x, y * waist, heights]), 0.5 * size), material)
 
 
-def lobe(rng: np.random.Generator, centre: np.ndarray, size: float, material: Material) -> Surface:
+def lobe(rng: np.random.Generator, size: float, material: Material) -> Surface:
     """A rounded organ about `size` in radius."""
     points = _ovoid(size * rng.uniform(0.6, 1.4, 3), 24, 32)
-    pose = make_pose(centre, rotation_from_vector(rng.normal(0, 2, 3)))
+    pose = make_pose(rotation=rotation_from_vector(rng.normal(0, 2, 3)))
     return grid_surface(_lumpy(rng, points, size), material).moved(pose)
 
 
@@ -172,8 +172,8 @@ def surroundings(rng: np.random.Generator) -> list[Surface]:
     for angle in rng.uniform(0, 2 * np.pi, 4):
         centre = np.array([0.065 * np.cos(angle), 0.055 * np.sin(angle), -0.032])
         if rng.random() < 0.6:
-            loop = bowel(rng, rng.uniform(0.007, 0.011), tissue(rng, "bowel"))
-            surfaces.append(loop.moved(make_pose(centre, rotation_from_vector((0, 0, rng.uniform(0, 2 * np.pi))))))
+            organ = bowel(rng, rng.uniform(0.007, 0.011), tissue(rng, "bowel"))
         else:
-            surfaces.append(lobe(rng, centre, 0.014, tissue(rng, str(rng.choice(["fat", "gallbladder"])))))
+            organ = lobe(rng, 0.014, tissue(rng, str(rng.choice(["fat", "gallbladder"]))))
+        surfaces.append(organ.moved(make_pose(centre, rotation_from_vector((0, 0, rng.uniform(0, 2 * np.pi))))))
     return surfaces

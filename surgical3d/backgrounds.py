@@ -97,7 +97,7 @@ def _mixture(rng: np.random.Generator) -> Pile:
     _add_fat(rng, pile, int(rng.integers(0, 2)), 0.03)
     _add_bowel(rng, pile, int(rng.integers(0, 3)))
     for _ in range(rng.integers(2, 7)):
-        pile.scatter(anatomy.lobe(rng, np.zeros(3), rng.uniform(0.007, 0.026), _tissue(rng, *_ORGANS)))
+        pile.scatter(anatomy.lobe(rng, rng.uniform(0.007, 0.026), _tissue(rng, *_ORGANS)))
     if rng.random() < 0.4:
         pile.scatter(anatomy.membrane(rng, rng.uniform(0.025, 0.05), _tissue(rng, "fascia", "wall")))
     return pile

@@ -63,7 +63,7 @@ def _suture_pad(rng: np.random.Generator, pile: Pile) -> None:
     top = np.full(x.shape, rng.uniform(0.005, 0.015))
     for centre in np.linspace(-0.7, 0.7, rng.integers(2, 6)) * half[0]:
         across = x - centre - rng.uniform(0, 0.004) * np.sin(y * rng.uniform(30, 150))
-        ridge = rng.uniform(0, 0.006) * np.exp(-((across / rng.uniform(0.002, 0.005)) ** 2))
+        ridge = rng.uniform(0.001, 0.008) * np.exp(-((across / rng.uniform(0.002, 0.005)) ** 2))
         cut = rng.uniform(0, 0.003) * np.exp(-((across / 0.0012) ** 2))
         top += (ridge - cut) * np.exp(-((y / half[1] / rng.uniform(0.5, 0.9)) ** 8))
     silicone = _dry(rng, tuple(rng.choice(_SKINS)), "parenchyma", 0.35)
@@ -116,7 +116,7 @@ def _clutter(rng: np.random.Generator, pile: Pile) -> None:
         material = _dry(rng, _any_colour(rng), str(rng.choice(["parenchyma", "pores", "weave"])), 0.5)
         shape = rng.integers(3)
         if shape == 0:
-            thing = anatomy.lobe(rng, np.zeros(3), rng.uniform(0.002, 0.009), material)
+            thing = anatomy.lobe(rng, rng.uniform(0.002, 0.009), material)
         elif shape == 1:
             thing = _slab(rng.uniform(0.003, 0.012, 2), np.full((6, 6), rng.uniform(0.003, 0.012)), material)
         else:
@@ -135,7 +135,7 @@ def bench(rng: np.random.Generator) -> Pile:
     set_up = _SET_UPS[rng.integers(len(_SET_UPS))]
     if rng.random() < 0.5:
         material = _dry(rng, tuple(rng.choice(_DRAPES)), "weave", 0.7)
-        folds = rng.uniform(0.0003, 0.0015) if set_up else rng.uniform(0.002, 0.007)
+        folds = rng.uniform(0.0003, 0.003) if set_up else rng.uniform(0.002, 0.007)
     else:
         material, folds = _dry(rng, tuple(rng.choice(_TABLES)), str(rng.choice(["brushed", "parenchyma"])), 0.6), 0.0
     ground = basin(rng, material, Part.BENCH, rng.uniform(0.15, 0.22), 0.04, folds / 3, folds)
