@@ -4,8 +4,9 @@ import multiprocessing
 import os
 import signal
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import Future, ProcessPoolExecutor
 from typing import TypeVar
 
 import cv2
@@ -17,6 +18,7 @@ from sst.progress import progress
 T = TypeVar("T")
 R = TypeVar("R")
 _MOST_BY_DEFAULT = 16  # Each worker holds its own simulator and networks.
+_QUEUED = 8  # Jobs a worker.
 
 
 def _start_worker() -> None:
@@ -46,6 +48,17 @@ def map_jobs(job: Callable[[T], R], items: Sequence[T], description: str, worker
         return
     pool = ProcessPoolExecutor(min(workers, len(items)), multiprocessing.get_context("spawn"), _start_worker)
     try:
-        yield from progress(pool.map(job, items), description, len(items))
+        yield from progress(_in_order(pool, job, items, _QUEUED * workers), description, len(items))
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def _in_order(pool: ProcessPoolExecutor, job: Callable[[T], R], items: Sequence[T], ahead: int) -> Iterator[R]:
+    """`pool.map` would queue every item at once, in memory that grows with their number."""
+    queued: deque[Future[R]] = deque()
+    for item in items:
+        queued.append(pool.submit(job, item))
+        if len(queued) > ahead:
+            yield queued.popleft().result()
+    while queued:
+        yield queued.popleft().result()

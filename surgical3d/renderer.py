@@ -1,4 +1,4 @@
-"""Stereo pictures and exact depth of a scene with still surfaces and moving ones."""
+"""Stereo pictures, exact depth and masks of a scene with still surfaces and moving ones."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -6,13 +6,14 @@ from functools import cache
 import numpy as np
 import warp as wp
 
-from surgical3d import ray_kernels as kernels
+from surgical3d import kernels
 from surgical3d.endoscope import Endoscope
-from surgical3d.surfaces import Material, Surface
+from surgical3d.surfaces import Surface
 from surgical3d.textures import TEXTURE_SIZE, texture_bank
 
 wp.config.log_level = wp.LOG_ERROR  # Warp greets on stdout, which belongs to the results, and warns of having no GPU.
 _DEVICE = "cpu"
+_LIGHT_ZOOM = 0.8  # The light's view is wider than the eyes', so that it holds both.
 
 
 def _array(values: Sequence[np.ndarray], dtype: type) -> wp.array:
@@ -24,11 +25,19 @@ def _textures() -> wp.array:
     return _array([texture_bank()], wp.vec4)
 
 
-def _look(material: Material) -> kernels.Look:
-    look = kernels.Look()
-    for name in kernels.Look.vars:  # type: ignore[attr-defined]
-        setattr(look, name, getattr(material, name))
-    return look
+def _looks(surfaces: Sequence[Surface]) -> tuple[wp.array, wp.array]:
+    """Each surface's look, and the images that those name."""
+    looks = np.zeros(len(surfaces), kernels.Look.numpy_dtype())  # type: ignore[attr-defined]
+    for name in set(looks.dtype.names or ()) - {"image", "label"}:
+        looks[name] = [getattr(surface.material, name) for surface in surfaces]
+    images = {id(image): image for surface in surfaces if (image := surface.material.image) is not None}
+    numbers = {key: number for number, key in enumerate(images)}
+    looks["image"] = [numbers.get(id(surface.material.image), -1) for surface in surfaces]
+    looks["label"] = [surface.label for surface in surfaces]
+    padded = np.zeros((len(images), TEXTURE_SIZE, TEXTURE_SIZE, 4), np.float32)
+    for target, image in zip(padded, images.values(), strict=True):
+        target[..., :3] = image
+    return _array([looks], kernels.Look), _array([padded], wp.vec4)
 
 
 class _Layer:
@@ -36,64 +45,59 @@ class _Layer:
 
     def __init__(self, surfaces: Sequence[Surface], shape: tuple[int, int, int]) -> None:
         starts = np.cumsum([0, *(len(s.vertices) for s in surfaces)])
-        faces = [s.faces.ravel() + start for s, start in zip(surfaces, starts, strict=False)]
-        self.mesh = wp.Mesh(_array([s.vertices for s in surfaces], wp.vec3), _array(faces, wp.int32))
-        self.data = kernels.Layer()
-        self.data.mesh = self.mesh.id
-        self.data.normals = _array([s.normals for s in surfaces], wp.vec3)
+        faces = [np.insert(s.faces + starts[i], 3, i, axis=1) for i, s in enumerate(surfaces)]
         texels = [TEXTURE_SIZE * (s.uv / s.material.tile_m + s.material.tile_offset) for s in surfaces]
-        self.data.texels = _array(texels, wp.vec2)
-        self.data.surface_of_face = _array([np.full(len(s.faces), i) for i, s in enumerate(surfaces)], wp.int32)
-        self.data.looks = wp.array([_look(s.material) for s in surfaces], dtype=kernels.Look, device=_DEVICE)
+        self.data = kernels.Layer()
+        self.data.vertices, self.data.normals = (wp.empty(int(starts[-1]), wp.vec3, _DEVICE) for _ in range(2))
+        self.data.faces, self.data.texels = _array(faces, wp.vec4i), _array(texels, wp.vec2)
+        self.data.looks, self.data.images = _looks(surfaces)
         self.data.textures = _textures()
         self.picture = _blank(shape)
-        self._surfaces = wp.empty(shape, dtype=wp.int32, device=_DEVICE)
-        tile_shape = (2, -(-shape[1] // kernels.TILE), -(-shape[2] // kernels.TILE))
-        self._tiles = wp.ones(tile_shape, dtype=wp.uint8, device=_DEVICE)
+        self._corners = wp.empty((kernels.LIGHT_VIEW + 1, int(starts[-1])), wp.vec3, _DEVICE)
 
-    def move(self, surfaces: Sequence[Surface], scope: kernels.Scope, shadow_depth: float) -> None:
-        """Take new vertices, and from now on trace only where they can show."""
-        self.mesh.points.numpy()[:] = np.concatenate([s.vertices for s in surfaces])
-        self.data.normals.numpy()[:] = np.concatenate([s.normals for s in surfaces])
-        self.mesh.refit()
-        self._tiles.zero_()
-        inputs = [self.data, scope, shadow_depth, self._tiles]
-        wp.launch(kernels.mark_tiles, (2, len(self.data.surface_of_face)), inputs, device=_DEVICE)
-
-    def draw(self, scope: kernels.Scope, behind: kernels.Picture) -> None:
-        inputs = [self.data, scope, self._tiles, behind, self.picture, self._surfaces]
-        for kernel in (kernels.trace_centres, kernels.finish):
-            wp.launch(kernel, self._surfaces.shape, inputs, device=_DEVICE)
+    def draw(self, surfaces: Sequence[Surface], scope: kernels.Scope, hits: wp.array, behind: kernels.Picture) -> None:
+        data, corners = self.data, self._corners
+        np.concatenate([s.vertices for s in surfaces], out=data.vertices.numpy())
+        np.concatenate([s.normals for s in surfaces], out=data.normals.numpy())
+        hits.numpy().fill(kernels.NO_HIT)
+        wp.launch(kernels.project, corners.shape, [data.vertices, scope, corners], device=_DEVICE)
+        wp.launch(kernels.rasterise, (len(corners), len(data.faces)), [data.faces, corners, hits], device=_DEVICE)
+        wp.launch(kernels.shade, (2, hits.shape[1]), [data, scope, hits, behind, self.picture], device=_DEVICE)
 
 
 def _blank(shape: tuple[int, int, int]) -> kernels.Picture:
     picture = kernels.Picture()
-    picture.colour = wp.zeros(shape, dtype=wp.vec3, device=_DEVICE)
-    picture.depth = wp.full(shape, kernels.FAR, dtype=wp.float32, device=_DEVICE)
+    picture.colour = wp.zeros(shape, wp.vec3, _DEVICE)
+    picture.depth = wp.array(np.full(shape, kernels.FAR, np.float32), copy=False, device=_DEVICE)
+    picture.label = wp.zeros(shape, wp.uint8, _DEVICE)
     return picture
 
 
 def _scope(endoscope: Endoscope) -> kernels.Scope:
     eyes, calibration = endoscope.world_from_eyes, endoscope.calibration
+    matrices = np.stack([calibration.left.matrix, calibration.right.matrix])
+    shifted = [np.array([[1, 0, -x], [0, 1, -y], [0, 0, 1]]) @ matrices for x, y in kernels.SAMPLE_OFFSETS]
+    light = matrices[0] * (_LIGHT_ZOOM, _LIGHT_ZOOM, 1)
+    rotations = np.concatenate([*[eyes[:, :3, :3]] * kernels.SAMPLES, eyes[:1, :3, :3]])
+    pixel_from_ray = np.concatenate([*shifted, light[None]]) @ rotations.swapaxes(1, 2)
     scope = kernels.Scope()
-    scope.origins = _array([eyes[:, :3, 3]], wp.vec3)
-    rays = eyes[:, :3, :3] @ np.linalg.inv([calibration.left.matrix, calibration.right.matrix])
-    scope.ray_from_pixel = _array([rays], wp.mat33)
-    scope.light, scope.axis = wp.vec3(*endoscope.light_position), wp.vec3(*eyes[0, :3, 2])
-    scope.focus = endoscope.light_focus
+    scope.origins = _array([*[eyes[:, :3, 3]] * kernels.SAMPLES, endoscope.light_position[None]], wp.vec3)
+    scope.pixel_from_ray = _array([pixel_from_ray], wp.mat33)
+    scope.ray_from_pixel = _array([np.linalg.inv(pixel_from_ray)], wp.mat33)
+    scope.axis, scope.focus = wp.vec3(*eyes[0, :3, 2]), endoscope.light_focus
     return scope
 
 
 class Renderer:
-    """Traces `still` once. Each `render` then traces only the pixels that the moving surfaces and shadows reach."""
+    """Draws `still` once. Each `render` then draws the moving surfaces, and their shadows, over that picture."""
 
     def __init__(self, endoscope: Endoscope, still: Sequence[Surface]) -> None:
         self._shape = (2, *endoscope.calibration.size)
         self._scope = _scope(endoscope)
+        self._hits = wp.empty((kernels.LIGHT_VIEW + 1, *self._shape[1:]), wp.int64, _DEVICE)
         background = _Layer(still, self._shape)
-        background.draw(self._scope, _blank(self._shape))
+        background.draw(still, self._scope, self._hits, background.picture)
         self._background = self._picture = background.picture
-        self._shadow_depth = float(self._background.depth.numpy().max())
         self._foreground: _Layer | None = None
 
     def render(self, moving: Sequence[Surface]) -> np.ndarray:
@@ -103,8 +107,7 @@ class Renderer:
         """
         if moving:
             self._foreground = self._foreground or _Layer(moving, self._shape)
-            self._foreground.move(moving, self._scope, self._shadow_depth)
-            self._foreground.draw(self._scope, self._background)
+            self._foreground.draw(moving, self._scope, self._hits, self._background)
             self._picture = self._foreground.picture
         return self._picture.colour.numpy()
 
@@ -112,3 +115,7 @@ class Renderer:
         """Of the last picture, (2, H, W) metres through each pixel's centre; NaN where there is nothing."""
         depth = self._picture.depth.numpy()
         return np.where(depth < kernels.FAR, depth, np.nan)
+
+    def masks(self) -> np.ndarray:
+        """Of the last picture, (2, H, W): the `label` of the surface through each pixel's centre."""
+        return self._picture.label.numpy().copy()

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from robot.frames import transform_points
 
 Colour = tuple[float, float, float]  # Linear RGB reflectance.
+PART_LIMIT = 16
 
 
 class Part(IntEnum):
@@ -50,6 +51,12 @@ class Surface:
     faces: np.ndarray  # (F, 3)
     material: Material
     part: Part = Part.TISSUE
+    tool: int = 0  # Which of a scene's instruments it belongs to, from 1.
+
+    @property
+    def label(self) -> int:
+        """Its value in a mask."""
+        return self.part + PART_LIMIT * self.tool
 
     def moved(self, pose: np.ndarray) -> "Surface":
         return replace(self, vertices=transform_points(pose, self.vertices), normals=self.normals @ pose[:3, :3].T)

@@ -1,58 +1,84 @@
-"""A rectified stereo pair with depth, as a folder: two images, two 16-bit depth maps and `calibration.json`."""
+"""A stereo pair with its labels, as a folder of PNG and JSON files. docs/surgical3d.md describes them."""
 
 import json
-import shutil
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import cv2
 import numpy as np
 
-from robot.camera import StereoCalibration
+from robot.camera import Size, StereoCalibration
 from robot.errors import InputError
 from robot.observation import LEFT, RIGHT
+from surgical3d.stereo_pair import StoredPair, ToolLabel
 
+VERSION = 1
+_DESCRIPTION = "pair.json"
+_UNFINISHED = ".partial"
 _DEPTH_UNIT_M = 1e-5  # Zero means unknown.
-_CALIBRATION = "calibration.json"
 
 
-def write_pair(folder: Path, images: np.ndarray, depths: np.ndarray, calibration: StereoCalibration) -> None:
+def write_pair(folder: Path, pair: StoredPair) -> None:
     """The folder appears only when it is whole."""
-    partial = folder.with_name(f".{folder.name}.partial")
-    shutil.rmtree(partial, ignore_errors=True)
-    partial.mkdir(parents=True)
-    units = np.rint(depths / _DEPTH_UNIT_M)
-    units = np.where(units < 2**16, units, 0).astype(np.uint16)
-    for eye, image, depth in zip((LEFT, RIGHT), images, units, strict=True):
-        (partial / f"{eye}.png").write_bytes(cv2.imencode(".png", image[..., ::-1])[1].tobytes())
-        (partial / f"depth_{eye}.png").write_bytes(cv2.imencode(".png", depth)[1].tobytes())
-    (partial / _CALIBRATION).write_text(json.dumps(calibration.to_json()))
-    partial.rename(folder)
+    units = np.rint(pair.depths / _DEPTH_UNIT_M)
+    pictures = {"": pair.images[..., ::-1], "depth_": np.where(units < 2**16, units, 0).astype(np.uint16)}
+    if pair.masks is not None:
+        pictures["mask_"] = pair.masks
+    description = {
+        "version": VERSION,
+        "calibration": pair.calibration.to_json(),
+        "metric": pair.metric,
+        "tools": None if pair.tools is None else [vars(tool) for tool in pair.tools],
+    }
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=folder.parent, prefix=_UNFINISHED) as parent:
+        partial = Path(parent) / folder.name
+        partial.mkdir()
+        for prefix, eyes in pictures.items():
+            for eye, picture in zip((LEFT, RIGHT), eyes, strict=True):
+                (partial / f"{prefix}{eye}.png").write_bytes(cv2.imencode(".png", picture)[1].data)
+        (partial / _DESCRIPTION).write_text(json.dumps(description, default=np.ndarray.tolist))
+        partial.rename(folder)
 
 
 def find_pairs(folder: Path) -> list[Path]:
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Make stereo pairs with `sst-data synth`.")
-    found = sorted(path.parent for path in folder.rglob(f"depth_{LEFT}.png") if not path.parent.name.startswith("."))
+    folders = (path.parent for path in folder.rglob(f"depth_{LEFT}.png"))
+    found = [pair for pair in folders if not pair.parent.name.startswith(_UNFINISHED)]
     if not found:
         raise InputError(f"{folder} holds no stereo pairs with depth. Make some with `sst-data synth`.")
-    return found
+    return sorted(found)
 
 
-def read_pair(folder: Path) -> tuple[np.ndarray, np.ndarray, StereoCalibration]:
-    """Both eyes' RGB images, their depths in metres (NaN where unknown), and the calibration."""
+def read_pair(folder: Path) -> StoredPair:
+    path = folder / _DESCRIPTION
     try:
-        calibration = StereoCalibration.from_json(json.loads((folder / _CALIBRATION).read_bytes()))
-    except (ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{folder / _CALIBRATION} is damaged ({error!r}). Delete the pair's folder.") from None
+        description = json.loads(path.read_bytes())
+        if description["version"] > VERSION:
+            raise InputError(f"{path} has format version {description['version']}, which is newer. Upgrade SST.")
+        calibration, metric = StereoCalibration.from_json(description["calibration"]), bool(description["metric"])
+        tools = None if description["tools"] is None else tuple(_tool(**tool) for tool in description["tools"])
+    except (FileNotFoundError, ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is missing or damaged ({error!r}). Delete the pair's folder.") from None
 
-    def read(name: str, mode: int) -> np.ndarray:
-        image = cv2.imread(str(folder / name), mode)
-        if image is None or image.shape[:2] != calibration.size:
-            raise InputError(
-                f"{folder / name} is unreadable or not of the calibration's size. Delete the pair's folder."
-            )
-        return image
+    def read(prefix: str, mode: int) -> np.ndarray:
+        return np.stack([_picture(folder / f"{prefix}{eye}.png", mode, calibration.size) for eye in (LEFT, RIGHT)])
 
-    images = np.stack([read(f"{eye}.png", cv2.IMREAD_COLOR)[..., ::-1] for eye in (LEFT, RIGHT)])
-    units = np.stack([read(f"depth_{eye}.png", cv2.IMREAD_ANYDEPTH) for eye in (LEFT, RIGHT)]).astype(np.float32)
-    return images, np.where(units > 0, units * _DEPTH_UNIT_M, np.nan), calibration
+    units = read("depth_", cv2.IMREAD_ANYDEPTH)
+    depths = np.where(units > 0, units * np.float32(_DEPTH_UNIT_M), np.float32(np.nan))
+    masks = read("mask_", cv2.IMREAD_GRAYSCALE) if (folder / f"mask_{LEFT}.png").exists() else None
+    return StoredPair(read("", cv2.IMREAD_COLOR_RGB), depths, calibration, metric, masks, tools)
+
+
+def _tool(kind: str, names: list[str], points: list, pixels: list, visibility: list) -> ToolLabel:
+    count = len(names)
+    arrays = np.reshape(points, (count, 3)), np.reshape(pixels, (2, count, 2)), np.reshape(visibility, (2, count))
+    return ToolLabel(kind, tuple(names), *arrays)
+
+
+def _picture(path: Path, mode: int, size: Size) -> np.ndarray:
+    picture = cv2.imread(str(path), mode)
+    if picture is None or picture.shape[:2] != size:
+        raise InputError(f"{path} is unreadable or not of the calibration's size. Delete the pair's folder.")
+    return picture

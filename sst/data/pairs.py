@@ -1,4 +1,4 @@
-"""Stereo pairs with depth on disk, a folder each, and the samples that train a geometry model."""
+"""The samples that train a geometry model, from stereo pairs on disk."""
 
 from pathlib import Path
 
@@ -10,9 +10,7 @@ from torch.utils.data import Dataset
 
 from robot.camera import Size
 from sst.data.pair_augmentation import augment_pair
-from sst.data.pair_files import find_pairs, read_pair
-
-_HOLD_OUT_EVERY = 50
+from sst.data.pair_files import read_pair
 
 
 class PairDataset(Dataset):
@@ -21,33 +19,20 @@ class PairDataset(Dataset):
     def __init__(self, folders: list[Path], size: Size, augment: bool) -> None:
         self.folders, self.size, self.augment = folders, size, augment
 
-    @classmethod
-    def split(cls, folder: Path, size: Size) -> tuple["PairDataset", "PairDataset"]:
-        """The pairs to train on, and the one in fifty that is held out."""
-        folders = find_pairs(folder)
-        held_out = set(folders[1::_HOLD_OUT_EVERY])
-        return cls([f for f in folders if f not in held_out], size, True), cls(sorted(held_out), size, False)
-
     def __len__(self) -> int:
         return len(self.folders)
 
     def __getitem__(self, index: int) -> dict[str, Tensor]:
-        images, depths, calibration = read_pair(self.folders[index])
+        pair = read_pair(self.folders[index])
         # Stretching keeps a rectified pair rectified, whatever the change of aspect.
-        calibration = calibration.resized(self.size)
-        images = np.stack([cv2.resize(image, self.size[::-1], interpolation=cv2.INTER_AREA) for image in images])
-        depths = np.stack([cv2.resize(d, self.size[::-1], interpolation=cv2.INTER_NEAREST_EXACT) for d in depths])
-        (fx, _, x), (_, fy, y), _ = calibration.left.matrix
-        disparities = (fx * calibration.baseline_m / depths).astype(np.float32)
-        pixel_to_point = np.array(
-            [
-                [1 / fx, 0, 0, -x / fx],
-                [0, 1 / fy, 0, -y / fy],
-                [0, 0, 0, 1],
-                [0, 0, 1 / (fx * calibration.baseline_m), 0],
-            ],
-            np.float32,
-        )
+        calibration = pair.calibration.resized(self.size)
+        images = np.stack([cv2.resize(image, self.size[::-1], interpolation=cv2.INTER_AREA) for image in pair.images])
+        depths = np.stack([cv2.resize(d, self.size[::-1], interpolation=cv2.INTER_NEAREST_EXACT) for d in pair.depths])
+        (fx, _, x), (_, fy, y), _ = calibration.left.matrix.tolist()
+        reach, at_infinity = fx * calibration.baseline_m, x - float(calibration.right.matrix[0, 2])
+        disparities = reach / depths + at_infinity
+        rows = [[1 / fx, 0, 0, -x / fx], [0, 1 / fy, 0, -y / fy], [0, 0, 0, 1], [0, 0, 1 / reach, -at_infinity / reach]]
+        pixel_to_point = np.array(rows, np.float32)
         if self.augment:
             rng = np.random.default_rng(int(torch.randint(2**62, ())))
             images, disparities, pixel_to_point = augment_pair(rng, images, disparities, pixel_to_point)
@@ -57,5 +42,6 @@ class PairDataset(Dataset):
             "disparity_left": disparities[0],
             "disparity_right": disparities[1],
             "pixel_to_point": pixel_to_point,
+            "metric": np.array(pair.metric),
         }
         return {name: torch.from_numpy(array) for name, array in arrays.items()}

@@ -1,34 +1,63 @@
-"""Write Surgical3D: random rendered stereo pairs with exact depth."""
+"""Write Surgical3D: random rendered stereo pairs with exact labels."""
 
-from functools import partial
+import json
+from functools import cache, partial
 from pathlib import Path
 
-from robot.camera import Size, size_text
+from filelock import FileLock
+
+from robot.camera import Size
 from robot.errors import InputError
-from sst.data.pair_files import read_pair, write_pair
+from sst.data.pair_files import write_pair
+from sst.files import write_json
 from sst.parallel import map_jobs
+from surgical3d.assets import Assets, load_assets
 from surgical3d.scenes import random_pair
 
 MAX_SIZE = (1080, 1920)
+
+
+@cache
+def _assets(folder: Path | None) -> Assets | None:
+    return load_assets(folder) if folder else None
 
 
 def _pair_folder(out: Path, seed: int, index: int) -> Path:
     return out / f"seed{seed}-{index:06d}"
 
 
-def _make_pair(out: Path, seed: int, size: Size, index: int) -> None:
-    pair = random_pair(seed, index, size)
-    write_pair(_pair_folder(out, seed, index), pair.images, pair.depths, pair.calibration)
+def _make_pair(out: Path, seed: int, size: Size, assets: Path | None, index: int) -> None:
+    write_pair(_pair_folder(out, seed, index), random_pair(seed, index, size, _assets(assets)))
 
 
-def synthesise(out: Path, pairs: int, seed: int, size: Size, workers: int | None = None) -> int:
-    """Make those of a seed's first `pairs` that `out` lacks, and return how many that was."""
+def _keep_recipe(out: Path, seed: int, size: Size, assets: Assets | None) -> None:
+    """A seed's pairs in one folder are all made alike, whichever run or shard makes them."""
+    path, recipe = out / f"seed{seed}.json", {"size": list(size), "assets": assets.digest if assets else None}
+    out.mkdir(parents=True, exist_ok=True)
+    with FileLock(out / ".recipe.lock"):
+        if not path.exists():
+            write_json(path, recipe)
+    try:
+        stored = json.loads(path.read_bytes())
+        other = [f"--{name}" for name in recipe if stored[name] != recipe[name]]
+    except (ValueError, LookupError, TypeError) as error:
+        raise InputError(f"{path} is damaged ({error!r}). Delete it.") from None
+    if other:
+        raise InputError(
+            f"{out} holds pairs of this seed that were made with another {' and '.join(other)}: see {path.name}. "
+            "Choose another --out or --seed."
+        )
+
+
+def synthesise(
+    out: Path, indices: range, seed: int, size: Size, assets: Path | None = None, workers: int | None = None
+) -> int:
+    """Make those of a seed's pairs with these `indices` that `out` lacks, and return how many that was."""
     if not all(16 <= side <= most for side, most in zip(size, MAX_SIZE, strict=True)):
         raise InputError(
             f"--size is the height, then the width, from 16 16 to {MAX_SIZE[0]} {MAX_SIZE[1]}; not {size}."
         )
-    first = _pair_folder(out, seed, 0)
-    if first.exists() and (stored := read_pair(first)[2].size) != size:
-        raise InputError(f"{out} holds {size_text(stored)} pairs of this seed. Choose another --out or --seed.")
-    missing = [index for index in range(pairs) if not _pair_folder(out, seed, index).exists()]
-    return len(list(map_jobs(partial(_make_pair, out, seed, size), missing, "Rendering pairs", workers)))
+    _assets.cache_clear()
+    _keep_recipe(out, seed, size, _assets(assets))
+    missing = [index for index in indices if not _pair_folder(out, seed, index).exists()]
+    return sum(1 for _ in map_jobs(partial(_make_pair, out, seed, size, assets), missing, "Rendering pairs", workers))
