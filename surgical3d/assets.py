@@ -45,11 +45,16 @@ class Assets:
         return Surface(size * scan.vertices, scan.normals, TILE * size * scan.uv, scan.faces, material)
 
 
+def _as_utf8(name: str, data: bytes) -> bytes:
+    """trimesh reads text in no other encoding, even in a comment."""
+    return data.decode(errors="replace").encode() if name.lower().endswith((".obj", ".mtl")) else data
+
+
 def _read(path: Path) -> bytes:
     try:
         if path.stat().st_size > MAX_FILE_MB * 1e6:
             raise InputError(f"{path} is larger than {MAX_FILE_MB} MB. Save a smaller version.")
-        return path.read_bytes()
+        return _as_utf8(path.name, path.read_bytes())
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}. Restore it or take it out.") from error
 
@@ -64,7 +69,7 @@ class _Companions(trimesh.resolvers.FilePathResolver):
 
     def get(self, name: str) -> bytes:
         try:
-            self.found[name] = super().get(name)
+            self.found[name] = _as_utf8(name, super().get(name))
         except (OSError, ValueError):
             self.missing.append(name)
             raise
@@ -80,6 +85,9 @@ def _read_scan(path: Path, data: bytes) -> tuple[Scan, list[bytes]]:
         raise InputError(f"{path} cannot be read as {kind.upper()} ({error}). Export it again.") from error
     if companions.missing:
         raise InputError(f"{path} names {companions.missing[0]}, which is not beside it. Copy it there.")
+    for name, contents in companions.found.items():
+        if name.lower().endswith(IMAGE_SUFFIXES):
+            _read_picture(path.parent / name, contents)  # trimesh passes over a damaged one too.
     meshes = [part for part in parts if isinstance(part, trimesh.Trimesh) and part.area > 0]
     if not meshes:
         raise InputError(f"{path} holds no triangles. Export it as a surface mesh, or take it out.")
@@ -91,11 +99,11 @@ def _read_scan(path: Path, data: bytes) -> tuple[Scan, list[bytes]]:
 def _read_picture(path: Path, data: bytes) -> np.ndarray:
     """The middle square of an image, with opposite edges blended so that it tiles."""
     rim = TEXTURE_SIZE // 8
-    try:
-        image = ImageOps.fit(Image.open(io.BytesIO(data)).convert("RGB"), (TEXTURE_SIZE + rim, TEXTURE_SIZE + rim))
-    except (OSError, Image.DecompressionBombError) as error:
-        raise InputError(f"{path} is damaged, too large or not an image. Save it again as PNG or JPEG.") from error
-    picture, fade = np.array(image, np.float32), np.linspace(1, 0, rim)[:, None, None]
+    image = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR) if data else None
+    if image is None:
+        raise InputError(f"{path} is damaged or is not an image. Save it again as PNG or JPEG.")
+    square = ImageOps.fit(Image.fromarray(image[..., ::-1]), (TEXTURE_SIZE + rim, TEXTURE_SIZE + rim))
+    picture, fade = np.array(square, np.float32), np.linspace(1, 0, rim)[:, None, None]
     for _ in range(2):
         picture[:rim] += fade * (picture[TEXTURE_SIZE:] - picture[:rim])
         picture = picture[:TEXTURE_SIZE].swapaxes(0, 1)

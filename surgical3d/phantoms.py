@@ -41,7 +41,7 @@ def _dry(rng: np.random.Generator, colour: Colour, pattern: str, contrast: float
 def _slab(half: np.ndarray, top: np.ndarray, material: Material) -> Surface:
     """A block that stands on z = 0, with half-widths `half` and a square grid of heights for its top."""
     inner = np.linspace(-0.98, 0.98, len(top))
-    axis = np.concatenate([(-1, -1, -0.99), inner, (0.99, 1, 1)])
+    axis = np.concatenate([(-1.01, -1, -0.99), inner, (0.99, 1, 1.01)])
     heights = np.pad(np.pad(top, 2, "edge"), 1)
     heights[[1, -2]] *= 0.92
     heights[:, [1, -2]] *= 0.92
@@ -77,7 +77,7 @@ def _peg_board(rng: np.random.Generator, pile: Pile) -> None:
     radius, height = rng.uniform(1.2, 3.5), rng.uniform(8, 20)
     sections = [(0, radius, radius, 0), (height, radius, radius, 0)]
     post = replace(loft(sections, _dry(rng, _any_colour(rng), "parenchyma", 0.3)), part=Part.BENCH)
-    xs, ys = (np.linspace(-0.7, 0.7, count) * h for count, h in zip((4, rng.integers(2, 5)), half, strict=True))
+    xs, ys = np.linspace(-0.7, 0.7, 4) * half[0], np.linspace(-0.7, 0.7, rng.integers(2, 5)) * half[1]
     _lay(rng, pile, board, *(post.moved(make_pose((x, y, thickness))) for x in xs for y in ys))
 
 

@@ -97,8 +97,8 @@ def prepare_scan(meshes: Sequence[trimesh.Trimesh]) -> Scan:
     low, high = (corners @ axes).min(0), (corners @ axes).max(0)
     for mesh in meshes:
         mesh.vertices = (mesh.vertices @ axes - (low + high) / 2) / ((high - low).max() / 2)
-    bare = [trimesh.Trimesh(mesh.vertices, mesh.faces, process=False) for mesh in meshes]
-    whole = trimesh.util.concatenate(bare)
+    joined = trimesh.util.append_faces([mesh.vertices for mesh in meshes], [mesh.faces for mesh in meshes])
+    whole = trimesh.Trimesh(*joined, process=False)
     whole.remove_unreferenced_vertices()
     simple = _simplified(whole)
     # A vertex is repeated for each view that one of its triangles is in.

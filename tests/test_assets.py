@@ -118,3 +118,18 @@ def test_limits_are_enforced(tmp_path, monkeypatch, limit, cause):
     monkeypatch.setattr(assets, f"MAX_{limit}", 0)
     with pytest.raises(InputError, match=cause):
         load_assets(tmp_path)
+
+
+def test_a_damaged_texture_of_a_mesh_is_refused(tmp_path):
+    textured_egg().export(tmp_path / "a.obj")
+    next(tmp_path.glob("*.png")).write_text("words")
+    with pytest.raises(InputError, match="png is damaged"):
+        load_assets(tmp_path)
+
+
+def test_other_encodings_and_bit_depths_are_read(tmp_path):
+    (tmp_path / "a.obj").write_bytes("# vésicule\r\nv 0 0 0\r\nv 1 0 0\r\nv 0 1 0\r\nf 1 2 3\r\n".encode("cp1252"))
+    Image.fromarray(np.full((9, 9), 100 * 256, np.uint16)).save(tmp_path / "a.png")
+    loaded = load_assets(tmp_path)
+    assert len(loaded.scans[0].faces) == 1
+    assert (loaded.pictures[0] == 100).all()
