@@ -19,6 +19,7 @@ import torch
 from accelerate import Accelerator, PartialState
 from safetensors import safe_open
 from torch import Tensor, nn
+from torch._dynamo.exc import BackendCompilerFailed
 from torch.utils.data import DataLoader
 from torch.utils.tensorboard import SummaryWriter
 
@@ -125,7 +126,12 @@ def _loaders(job: Job, settings: TrainingSettings) -> int:
 
 def _add_gradients(accelerator: Accelerator, objective: Callable, batch: Mapping[str, Tensor], weight: float) -> Tensor:
     """Returns the weighted loss."""
-    loss = weight * objective({name: x.to(accelerator.device, non_blocking=True) for name, x in batch.items()})
+    try:
+        loss = weight * objective({name: x.to(accelerator.device, non_blocking=True) for name, x in batch.items()})
+    except BackendCompilerFailed as error:
+        raise InputError(
+            f"The loss cannot be compiled here ({error.inner_exception!s:.200}). Drop --compile."
+        ) from None
     accelerator.backward(loss)
     return loss.detach()
 
