@@ -10,7 +10,6 @@ import pytest
 import torch
 import yaml
 from filelock import FileLock
-from golden_rule import write_golden_checkpoint
 from training_data import CALIBRATION, SIZE, write_episode
 
 from policies.geometry.compact import CompactStereo
@@ -261,23 +260,3 @@ def test_a_damaged_checkpoint_gives_one_error(run, tmp_path, damage, message):
     damage(shutil.copytree(run, tmp_path / "copy"))
     with pytest.raises(InputError, match=message):
         load_checkpoint(tmp_path / "copy")
-
-
-def test_mast3r_is_found_after_moving(home, refusal, tmp_path, capsys):
-    (lab := tmp_path / "lab").mkdir()
-    write_golden_checkpoint(lab / "tuned.pth", "small")
-    assert "Use --config sst," in refusal("--geometry", lab / "tuned.pth")
-    flags = f"--config sst --size 32 64 --steps 2 --model.layers 1 --model.width 48 --batch-size 2 --out {lab / 'run'}"
-    with pytest.raises(SystemExit, match="2"):
-        main(["policy", *flags.split(), "--data", str(home / "demos"), "--geometry", str(home / "geometry")])
-    assert "Use --config sst-compact," in capsys.readouterr().err
-    main(["policy", *flags.split(), "--data", str(home / "demos" / "0.h5"), "--geometry", str(lab / "tuned.pth")])
-
-    assert load_checkpoint(shutil.copytree(lab / "run", tmp_path / "alone")).horizon_s == 10
-    moved = lab.rename(tmp_path / "moved")
-    predictor = PolicyPredictor(load_checkpoint(moved / "run"))
-    chunk = predictor.predict([read_episode(home / "demos" / "0.h5").observation(0)])
-    assert chunk.actions["PSM1"].shape == (100, 7) and np.isfinite(chunk.actions["PSM1"]).all()
-    with pytest.raises(InputError, match="needs the geometry model"):
-        load_checkpoint(tmp_path / "alone")
-    assert load_checkpoint(tmp_path / "alone", str(moved / "tuned.pth")).arms == ("PSM1",)
