@@ -15,7 +15,7 @@ QUOTED_WIDTH = 640  # Images are matched at up to this width, and row errors are
 _FEATURES, _NEIGHBOURS = 1500, 8
 _BLACK = 8  # Of 255. Compression leaves a border a few levels above zero.
 _NEGLIGIBLE = 0.0005  # Of the height. A smaller correction is not worth resampling the image for.
-_TYPICAL_TERMS = np.array([1.0, 0.02, 0.02])  # Roll and scale stay near zero unless the matches are spread out.
+_TYPICAL_TERMS = np.array([1.0, 0.03, 0.02])  # Roll and scale stay near zero unless the matches are spread out.
 
 
 def match_eyes(left: np.ndarray, right: np.ndarray) -> Pair:
@@ -83,7 +83,7 @@ def _supported(matches: np.ndarray) -> np.ndarray:
 class EyeAlignment:
     """How much lower the right eye shows a point than the left does: `shift + roll * x + scale * y`.
 
-    That, x and y are in image heights, with x and y from the middle, so it holds at any resolution. Undoing it moves
+    That and y are in image heights and x in widths, both from the middle, so it holds at any size. Undoing it moves
     no pixel sideways: images cannot tell a horizontal misalignment from depth.
     """
 
@@ -114,10 +114,11 @@ class EyeAlignment:
     def right_from_aligned(self, size: Size) -> np.ndarray:
         """The 3x3 map from a pixel of the aligned right image to where it is in the recorded one, both of `size`."""
         height, width = size
-        at_corner = self.shift * height - self.roll * (width - 1) / 2 - self.scale * (height - 1) / 2
-        return np.array([[1, 0, 0], [self.roll, 1 + self.scale, at_corner], [0, 0, 1]])
+        slope = self.roll * height / width
+        at_corner = self.shift * height - slope * (width - 1) / 2 - self.scale * (height - 1) / 2
+        return np.array([[1, 0, 0], [slope, 1 + self.scale, at_corner], [0, 0, 1]])
 
 
 def _basis(matches: np.ndarray, size: Size) -> np.ndarray:
     aligned = np.column_stack([matches[:, 1, 0], matches[:, 0, 1]])
-    return np.column_stack([np.ones(len(matches)), (aligned - (np.array(size[::-1]) - 1) / 2) / size[0]])
+    return np.column_stack([np.ones(len(matches)), (aligned - (np.array(size[::-1]) - 1) / 2) / size[::-1]])

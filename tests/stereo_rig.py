@@ -58,3 +58,15 @@ def view_disparity(pixel_to_point, size):
     """The disparity that puts each pixel of a view on the plane."""
     a, b, c, d = np.append(PLANE, -1) @ np.asarray(pixel_to_point, float)
     return (-(pixel_grid(size) @ (a, b) + d) / c).reshape(size)
+
+
+def mottled_pair(seed=0, size=(192, 256), disparity=(8, 14), shift=0.0, roll=0.0, scale=0.0):
+    """Tissue-like blotches whose disparity runs from top to bottom, and which the right eye shows `shift` px lower."""
+    height, width = size
+    noise = cv2.GaussianBlur(np.random.default_rng(seed).standard_normal((2 * height, 3 * width), np.float32), None, 2)
+    scene = (120 + 200 * noise).clip(20, 255)[..., None] * np.array([1.0, 0.6, 0.5], np.float32)
+    y, x = np.indices(size, np.float32)
+    row = (y - (height - 1) / 2 - shift - roll * (x - (width - 1) / 2)) / (1 + scale) + (height - 1) / 2
+    column = x + disparity[0] + (disparity[1] - disparity[0]) * row / (height - 1)
+    eyes = np.float32(((x, y), (column, row)))
+    return tuple(cv2.remap(scene, u + width, v + height // 2, cv2.INTER_LINEAR).astype(np.uint8) for u, v in eyes)

@@ -7,6 +7,7 @@ import pytest
 import yaml
 from stereo_rig import make_rig
 
+from robot.calibration_check import rig_faults
 from robot.calibration_files import read_calibration
 from robot.camera import StereoCalibration
 from robot.errors import InputError
@@ -151,16 +152,29 @@ def test_doubtful_calibrations_are_refused_with_the_cause(tmp_path):
         read_calibration(opencv(tmp_path, RIG)[:1], RIG.size)
     with pytest.raises(InputError, match="lacks the right distortion"):
         read_calibration(plain(tmp_path, RIG)[:-1], RIG.size)
-    for translation, cause in (((-0.004, 0, 0.002), "27 degrees"), ((-5, 0, 0), "in metres")):
+    for translation, cause in (((-0.004, 0, 0.002), "27 degrees"), ((-5, 0, 0), "5e.03 mm")):
         with pytest.raises(InputError, match=cause):
             read_calibration(own(tmp_path, replace(RIG, right_from_left=make_pose(translation))), RIG.size)
 
 
-def test_a_wide_baseline_needs_its_unit_stated(tmp_path):
-    wide = replace(RIG, right_from_left=make_pose((-0.06, 0, 0)))
-    assert read_calibration(own(tmp_path, wide), RIG.size).baseline_m == pytest.approx(0.06)
-    with pytest.raises(InputError, match="SST's JSON"):
-        read_calibration(opencv(tmp_path, wide), RIG.size)
+@pytest.mark.parametrize("save", FORMATS)
+def test_an_unusual_baseline_must_be_confirmed(tmp_path, save):
+    paths = save(tmp_path, replace(RIG, right_from_left=make_pose((-0.0126, 0, 0))))
+    with pytest.raises(InputError, match=r"confirmed_baseline_mm: 12\.6"):
+        read_calibration(paths, RIG.size)
+    paths = [*paths, tmp_path / "confirmed.yaml"]
+    paths[-1].write_text("confirmed_baseline_mm: 12.6")
+    wide = StereoCalibration.from_json(read_calibration(paths, RIG.size).resized((135, 240)).to_json())
+    assert wide.baseline_m == pytest.approx(0.0126) and not rig_faults(wide)
+    paths[-1].write_text("confirmed_baseline_mm: 5")
+    with pytest.raises(InputError, match="but confirmed_baseline_mm is 5"):
+        read_calibration(paths, RIG.size)
+
+
+def test_a_further_file_can_state_the_size(tmp_path):
+    (tmp_path / "size.yaml").write_text("image_width: 480\nimage_height: 270")
+    half = read_calibration([*plain(tmp_path, RIG), tmp_path / "size.yaml"], (135, 240))
+    assert_same(half, RIG.resized((135, 240)))
 
 
 def test_the_real_wrong_files_are_refused(samples):

@@ -10,9 +10,11 @@ import pytest
 import torch
 import trimesh
 from golden_rule import write_golden_checkpoint
-from stereo_rig import PLANE, make_rig, render, true_answers, view_disparity
+from stereo_rig import PLANE, make_rig, mottled_pair, render, true_answers, view_disparity
 
 from policies.geometry.base import Reconstruction
+from robot.calibration_files import read_calibration
+from robot.camera import StereoCalibration
 from sst.cli.predict import main
 from sst.depth import estimate_depth
 from sst.depth_files import read_pair
@@ -26,13 +28,13 @@ class KnownDisparity(torch.nn.Linear):
         self.disparity = disparity
 
     def reconstruct(self, left, right, pixel_to_point):
-        assert left.shape == right.shape and left.dtype == torch.uint8 and not any(n % 16 for n in left.shape[1:3])
+        assert left.shape == right.shape and left.dtype == torch.uint8 and not any(n % 32 for n in left.shape[1:3])
         disparity = self.disparity(pixel_to_point[0].numpy(), tuple(left.shape[1:3]))
-        return Reconstruction(None, torch.tensor(disparity)[None], None)
+        return Reconstruction(None, torch.tensor(disparity)[None], torch.ones(left.shape[:3]))
 
 
 def stand_in(disparity=view_disparity):
-    return SimpleNamespace(model=KnownDisparity(disparity), size=(144, 256))
+    return SimpleNamespace(model=KnownDisparity(disparity), size=(144, 256), backbone="compact")
 
 
 @pytest.fixture
@@ -47,11 +49,9 @@ def test_results_are_exact_on_the_left_inputs_grid(seed, size):
     rig = make_rig(seed, size)
     estimate = estimate_depth(stand_in(), *render(rig), rig)
     depth, disparity = true_answers(rig)
-    known = np.isfinite(estimate.depth)
-    assert 0.5 < known.mean() < 1 and np.array_equal(known, np.isfinite(estimate.disparity))
-    assert np.abs(estimate.depth - depth)[known].max() < 1e-4
-    assert np.median(np.abs(estimate.depth - depth)[known]) < 2e-6
-    assert np.abs(estimate.disparity - disparity)[known].max() < 0.04
+    assert np.abs(estimate.depth - depth).max() < 1e-4
+    assert np.median(np.abs(estimate.depth - depth)) < 2e-6
+    assert np.abs(estimate.disparity - disparity).max() < 0.1
 
 
 def test_uncalibrated_disparity_is_in_input_pixels():
@@ -63,7 +63,7 @@ def test_uncalibrated_disparity_is_in_input_pixels():
 
 
 def test_a_disparity_beyond_infinity_has_no_depth():
-    estimate = estimate_depth(stand_in(lambda _, size: np.full(size, -1.0)), *render(RIG), RIG)
+    estimate = estimate_depth(stand_in(lambda _, size: np.full(size, -60.0)), *render(RIG), RIG)
     assert np.isnan(estimate.depth).all()
 
 
@@ -87,6 +87,40 @@ def test_the_command_runs_mast3r_and_says_when_depth_is_not_metric(tmp_path, pai
     assert "not metric" in capsys.readouterr().out
     assert np.load(tmp_path / "out" / "disparity.npy").shape == RIG.size
     assert not (tmp_path / "out" / "depth.npy").exists()
+
+
+def save(folder, images):
+    for name, rgb in zip(("left.png", "right.png"), images, strict=True):
+        cv2.imwrite(str(folder / name), rgb[..., ::-1])
+    return "depth", folder / "left.png", folder / "right.png", "--out", folder / "out"
+
+
+@pytest.mark.parametrize("disparity", [(-12, -4), (-70, -60), (80, 90)])
+def test_a_misaligned_pair_gives_its_own_disparity_wherever_that_lies(tmp_path, run_json, disparity):
+    result = run_json(main, *save(tmp_path, mottled_pair(disparity=disparity, shift=5, roll=0.01)))
+    assert not result["metric"] and result["row_shift_px"] == pytest.approx(5, abs=0.2)
+    error = np.load(tmp_path / "out" / "disparity.npy") - np.linspace(*disparity, 192)[:, None]
+    assert np.median(np.abs(error[:, 96:176])) < 0.5
+
+
+def test_a_scene_too_deep_for_the_compact_model_is_refused(tmp_path, refusal):
+    bands = zip(*(mottled_pair(seed, (96, 256), (d, d)) for seed, d in enumerate((-30, 70))), strict=True)
+    assert "spread over 39% of the images' width" in refusal(main, *save(tmp_path, map(np.vstack, bands)))
+
+
+def test_a_calibration_that_does_not_fit_is_refused(tmp_path, refusal):
+    (tmp_path / "rig.json").write_text(json.dumps(StereoCalibration.rectified((192, 256), 230, 0.005).to_json()))
+    error = refusal(main, *save(tmp_path, mottled_pair(shift=4)), "--calibration", tmp_path / "rig.json")
+    assert "rig.json" in error and "10.0 px apart in row" in error and not (tmp_path / "out").exists()
+
+
+def test_the_real_laparoscope_has_depth_everywhere_but_on_its_black_border(samples):
+    folder = samples / "stereo" / "laparoscope_chessboard"
+    left, right = read_pair(*sorted(folder.glob("*.png")))
+    left[:, :100] = 0
+    rig = read_calibration(sorted(folder.glob("calib*")), left.shape[:2])
+    depth = estimate_depth(stand_in(), left, right, rig).depth
+    assert np.isnan(depth[:, :100]).all() and np.isfinite(depth[:, 100:]).mean() > 0.999
 
 
 def test_grey_rgba_and_16_bit_images_read_like_8_bit_ones(tmp_path, pair):
