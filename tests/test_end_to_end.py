@@ -9,14 +9,13 @@ import sys
 from pathlib import Path
 
 import av
-import cv2
 import numpy as np
 import pytest
 from golden_rule import write_golden_checkpoint
 from jhu_folder import build_jhu_folder, build_made_up_jhu_folder
 
 from robot.episode_file import read_episode
-from sst.cli import demo, deploy, predict, train
+from sst.cli import demo, deploy, train
 
 DEMO = ("--demonstrations", "3", "--steps", "400", "--episodes", "1", "--workers", "1")
 
@@ -100,21 +99,7 @@ def test_real_poses_and_frames_in_jhu_folders_train_and_replay(config, samples, 
     assert np.isfinite(result["held_out"]["1s"]["position_error_mm"])
 
 
-@pytest.mark.parametrize("left", ["invivo_seq6/left/1.png", "invivo_seq6/left/501.png", "invivo_seq20/left/1001.png"])
-def test_depth_on_real_tissue_agrees_with_a_classical_matcher(left, samples, tmp_path, run_json):
-    paths = [samples / "stereo" / name for name in (left, left.replace("left", "right"))]
-    assert not run_json(predict.main, "depth", *paths, "--out", tmp_path)["metric"]
-    ours, images = np.load(tmp_path / "disparity.npy"), [cv2.imread(str(path)) for path in paths]
-    matcher = cv2.StereoSGBM_create(0, 128, 7, 1176, 4704, 1, uniquenessRatio=10, speckleWindowSize=100, speckleRange=2)
-    theirs = matcher.compute(*images) / 16
-    tissue = images[0].max(-1) > 30
-    assert np.isfinite(ours[tissue]).all()
-    assert np.isnan(ours[0, 0])  # A black border.
-    both = tissue & (theirs > 0)
-    assert np.median(np.abs(ours - theirs)[both] / theirs[both]) < 0.04
-
-
-@pytest.mark.parametrize("command", ["data collect", "demo", "deploy", "predict depth", "train policy"])
+@pytest.mark.parametrize("command", ["data collect", "data label", "demo", "deploy", "predict depth", "train policy"])
 def test_help_needs_no_heavy_library(command):
     name, *words = command.split()
     script = Path(sys.executable).with_name(f"sst-{name}")

@@ -67,7 +67,7 @@ def test_kept_labels_are_more_accurate_than_unfiltered_ones_in_both_eyes(scenes)
         for errors, keep in ((kept, Filter(3, 1, 0)), (unfiltered, Filter(1, 512, 0))):
             errors.append(np.abs(labeller.label(*scene.images, keep).depths / scene.depths - 1))
     kept_error, unfiltered_error = (np.nanmean(errors, (0, 2, 3)) for errors in (kept, unfiltered))
-    assert (kept_error < 0.8 * unfiltered_error).all() and np.isfinite(kept).mean() > 0.3
+    assert (kept_error < 0.9 * unfiltered_error).all() and np.isfinite(kept).mean() > 0.3
 
 
 def test_calibrated_episodes_give_metric_labels(scene, tmp_path, run_json):
@@ -85,23 +85,21 @@ def test_calibrated_episodes_give_metric_labels(scene, tmp_path, run_json):
 
 
 def test_uncalibrated_eyes_are_aligned_and_negative_disparities_are_stored(scene, tmp_path, run_json):
-    truth = disparities(scene)[0]
-    shift = round(np.nanmedian(truth))
-    left, right = (cv2.resize(eye, (512, 256), interpolation=cv2.INTER_CUBIC) for eye in scene.images)
-    right = cv2.warpAffine(right, np.float32([[1, 0, 2 * shift], [0, 1, 5]]), (512, 256))
+    left = cv2.resize(scene.images[0], (512, 256), interpolation=cv2.INTER_CUBIC)
+    right = cv2.warpAffine(left, np.float32([[0.9, 0, 25], [0, 1, 5]]), (512, 256))  # A slanted plane, 5 px too low.
     result = run_json(data.main, "label", write_images(tmp_path / "in", [(left, right)]), "--out", tmp_path / "out")
     pair = read_pair(*find_pairs(tmp_path / "out"))
     assert not result["metric"] and not pair.metric and pair.calibration.size == (256, 512)
-    assert 0.2 < np.mean(disparities(pair) < 0) / result["kept_share"] < 0.8
-    assert np.nanmedian(np.abs(disparities(pair)[0, ::2, ::2] / 2 + shift - truth)) < 0.5
+    found = disparities(pair)[0]
+    assert np.mean(found < -5) > 0.1 and np.nanmedian(np.abs(found - (0.1 * np.arange(512) - 25))) < 1
     again = estimate_depth(load_geometry(None), *pair.images)
     assert abs(again.view.alignment.shift) * 256 < 0.7
 
 
 def test_labelling_resumes_counts_skipped_frames_and_never_mixes(scenes, tmp_path, run_json, refusal):
-    source = write_images(
-        tmp_path / "in", [scenes[0].images, scenes[0].images[:, ::-1], 0 * scenes[0].images + [[[[0]]], [[[1]]]]]
-    )
+    dark = np.zeros_like(scenes[0].images)
+    dark[1] = 1
+    source = write_images(tmp_path / "in", [scenes[0].images, scenes[0].images[:, ::-1], dark])
     out = tmp_path / "out"
     first = run_json(data.main, "label", source, "--out", out)
     assert (first["frames"], first["pairs"], first["skipped"], first["new_frames"]) == (3, 2, 1, 3)

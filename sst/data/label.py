@@ -37,7 +37,11 @@ def label_recordings(
     missing = [name for name in frames if folder.kept(name) is None]
     for name in progress(missing, "Labelling frames", len(missing)):
         key, frame = frames[name]
-        folder.add(name, labellers[key].label(*by_print[key].read(frame), keep))
+        left, right = by_print[key].read(frame)
+        try:
+            folder.add(name, labellers[key].label(left, right, keep))
+        except InputError as error:
+            raise InputError(f"{by_print[key].source}, frame {frame}: {error}") from None
     shares = [share for name in frames if (share := folder.kept(name))]
     return {
         "out": str(out),
@@ -68,7 +72,7 @@ def _labellers(geometry: LoadedGeometry, recordings: dict[str, Recording]) -> di
     groups = defaultdict(list)
     for key, recording in recordings.items():
         groups[recording.read(0)[0].shape, _calibration_text(recording)].append(key)
-    labellers = {}
+    labellers: dict[str, Labeller] = {}
     for keys in groups.values():
         labellers |= dict.fromkeys(keys, Labeller(geometry, _checked_view(geometry, [recordings[key] for key in keys])))
     return labellers

@@ -30,13 +30,13 @@ def confident_disparities(geometry: LoadedGeometry, images: np.ndarray, keep: Fi
     device = next(geometry.model.parameters()).device
     # In a mirror, the right eye is the left one.
     firsts, seconds = np.stack([images[0], images[1, :, ::-1]]), np.stack([images[1], images[0, :, ::-1]])
-    inputs = (torch.tensor(x, device=device) for x in (firsts, seconds, np.float32([np.eye(4)] * 2)))
+    inputs = (torch.tensor(x, device=device) for x in (firsts, seconds, np.array([np.eye(4)] * 2, np.float32)))
     with torch.inference_mode():
         seen = geometry.model.reconstruct(*inputs)
     disparities, confidences = (x.float().cpu().numpy().copy() for x in (seen.disparity, seen.confidence))
     disparities[np.stack([black_border(image) for image in firsts])] = np.nan
 
-    rows, columns = np.indices(images.shape[1:3], np.float32)
+    rows, columns = np.indices(images.shape[1:3]).astype(np.float32)
     kept = confidences >= keep.min_confidence
     for eye, (own, other) in enumerate(zip(disparities, disparities[::-1, :, ::-1], strict=True)):
         matched = np.nan_to_num(columns - own, nan=-2)

@@ -9,17 +9,18 @@ from robot.camera import StereoCalibration
 from robot.eye_alignment import pooled_matches
 from robot.stereo_view import SEARCHED, StereoView
 
-_BLOCK, _SMOOTHNESS, _UNIQUENESS = 5, (8, 32), 10
-_MODE = cv2.STEREO_SGBM_MODE_SGBM_3WAY
+_BLOCK, _SMOOTHNESS, _UNIQUENESS = 5, (8, 32), 15
+_MAX_COSTS = 1 << 27  # Pixels times disparities. Matching along eight paths, not three, keeps four bytes for each.
 
 
 def sgbm_disparity(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """(H, W) left column minus right column, for RGB images whose rows are aligned. NaN where it finds no match."""
-    width = left.shape[1]
+    height, width = left.shape[:2]
     least = math.floor(SEARCHED[0] * width)
     count = 16 * math.ceil((SEARCHED[1] * width - least) / 16)
     small_step, large_step = (cost * 3 * _BLOCK**2 for cost in _SMOOTHNESS)
-    matcher = cv2.StereoSGBM.create(least, count, _BLOCK, small_step, large_step, 1, 63, _UNIQUENESS, 100, 2, _MODE)
+    mode = cv2.STEREO_SGBM_MODE_HH if height * width * count <= _MAX_COSTS else cv2.STEREO_SGBM_MODE_SGBM_3WAY
+    matcher = cv2.StereoSGBM.create(least, count, _BLOCK, small_step, large_step, 1, 63, _UNIQUENESS, 100, 2, mode)
     # OpenCV leaves out every column from which the whole range cannot be searched.
     margin = least + count
     padded = (cv2.copyMakeBorder(image, 0, 0, margin, -least, cv2.BORDER_REPLICATE) for image in (left, right))
