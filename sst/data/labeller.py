@@ -36,7 +36,7 @@ def confident_disparities(geometry: LoadedGeometry, images: np.ndarray, keep: Fi
     disparities, confidences = (x.float().cpu().numpy().copy() for x in (seen.disparity, seen.confidence))
     disparities[np.stack([black_border(image) for image in firsts])] = np.nan
 
-    rows, columns = np.indices(images.shape[1:3]).astype(np.float32)
+    columns, rows = np.meshgrid(*(np.arange(n, dtype=np.float32) for n in images.shape[2:0:-1]))
     kept = confidences >= keep.min_confidence
     for eye, (own, other) in enumerate(zip(disparities, disparities[::-1, :, ::-1], strict=True)):
         matched = np.nan_to_num(columns - own, nan=-2)
