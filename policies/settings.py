@@ -30,5 +30,5 @@ class CompactSettings:
     """The tokens' width; a multiple of 32."""
     blocks: int = 4
     """Transformer blocks. Each gives one token level."""
-    disparities: tuple[int, int] = (-16, 60)
-    """The least and greatest disparity that is searched, in pixels of the working size; multiples of 4."""
+    disparities: tuple[int, int] = (-24, 72)
+    """The least and greatest disparity that is searched, in pixels of half the working size; multiples of 4."""

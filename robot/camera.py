@@ -77,6 +77,12 @@ class StereoCalibration:
         left, right = (replace(eye, matrix=scaling @ eye.matrix) for eye in (self.left, self.right))
         return replace(self, size=size, left=left, right=right)
 
+    def pixel_to_point(self) -> np.ndarray:
+        """For rectified eyes: the 4x4 from a left pixel's (x, y, disparity, 1) to its homogeneous point."""
+        (fx, _, x), (_, fy, y), _ = self.left.matrix
+        inverse_depth = np.array([0, 0, 1, self.right.matrix[0, 2] - x]) / (fx * self.baseline_m)
+        return np.array([[1 / fx, 0, 0, -x / fx], [0, 1 / fy, 0, -y / fy], [0, 0, 0, 1], inverse_depth])
+
     def rectifying_turns(self) -> tuple[np.ndarray, np.ndarray]:
         """Each eye's rotation to the frame whose x runs from left eye to right, and whose z is nearest to theirs."""
         rotation, translation = self.right_from_left[:3, :3], self.right_from_left[:3, 3]

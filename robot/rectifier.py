@@ -45,11 +45,7 @@ class Rectifier:
         return StereoCalibration(self._size, left, right, pose, self._calibration.baseline_confirmed)
 
     def pixel_to_point(self, shift_px: int) -> np.ndarray:
-        (fx, _, x), (_, fy, y), _ = self._matrices[0]
-        at_infinity = x - self._matrices[1][0, 2] - shift_px
-        inverse_depth = np.array([0, 0, 1, -at_infinity]) / (fx * self._calibration.baseline_m)
-        rows = [[1 / fx, 0, 0, -x / fx], [0, 1 / fy, 0, -y / fy], [0, 0, 0, 1], inverse_depth]
-        return make_pose(rotation=self._turns[0].T) @ np.array(rows)
+        return make_pose(rotation=self._turns[0].T) @ self.rectified(shift_px).pixel_to_point()
 
     def rectify(self, frame: np.ndarray, eye: int) -> np.ndarray:
         """At a whole multiple of the view's size that skips no input pixel, so that shrinking it does not alias."""

@@ -12,7 +12,7 @@ from robot.errors import InputError
 from robot.eye_alignment import MIN_MATCHES, EyeAlignment, Pair
 from robot.rectifier import Rectifier, field_aspect
 
-SEARCHED = (-0.094, 0.234)  # The disparities that the compact model searches, in widths.
+SEARCHED = (-0.094, 0.281)  # The disparities that the compact model searches, in widths.
 TISSUE_M = (0.03, 0.2)
 # A typical endoscope, which sets the scale of normalised space.
 _FOCAL_WIDTHS, _BASELINE_M, _DISTANCE_M = 0.9, 0.005, 0.07

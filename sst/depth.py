@@ -8,12 +8,12 @@ import cv2
 import numpy as np
 import torch
 
+from policies.geometry.base import PATCH
 from robot.camera import StereoCalibration
 from robot.eye_alignment import Pair, black_border, pooled_matches
 from robot.stereo_view import StereoView, fitted_size
 from sst.geometry_files import LoadedGeometry
 
-SIDE_MULTIPLE = 32  # What `Geometry.reconstruct` needs of an image's sides.
 _KNOTS = 129  # Along each side. The lens's map is so smooth that it is interpolated between this many pixels.
 
 
@@ -65,9 +65,10 @@ def depth_view(
 ) -> StereoView:
     """The view at the model's width for one set-up, of which `pairs` are some (left, right) frames."""
     input_size = pairs[0][0].shape[:2]
-    width = -(-geometry.size[1] // SIDE_MULTIPLE) * SIDE_MULTIPLE
     matches = cache(lambda: pooled_matches(pairs, input_size))
-    view = StereoView.fit(input_size, fitted_size(input_size, width, SIDE_MULTIPLE, calibration), calibration, matches)
+    view = StereoView.fit(
+        input_size, fitted_size(input_size, geometry.size[1], PATCH, calibration), calibration, matches
+    )
     if calibration is None and geometry.backbone == "compact":
         view.check_searched(matches())
     return view

@@ -12,6 +12,7 @@ from typing import TypeVar
 import cv2
 import threadpoolctl
 
+from robot.allocator import keep_freed_memory
 from robot.errors import InputError
 from sst.progress import progress
 
@@ -23,6 +24,7 @@ _QUEUED = 8  # Jobs a worker.
 
 def _start_worker() -> None:
     os.environ["OMP_NUM_THREADS"] = "1"  # Read by torch, which a worker imports later if at all.
+    keep_freed_memory()
     cv2.setNumThreads(1)
     threadpoolctl.threadpool_limits(1)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.

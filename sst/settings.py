@@ -58,8 +58,6 @@ class TrainingSettings:
     """Decides the first weights, the batches and the held-out episodes."""
     loaders: int | None = None
     """Processes that prepare batches; they do not affect the result. None: up to 8 if a GPU waits for image files."""
-    compile: bool = False
-    """Compile the loss with torch.compile, which pays in a long run. A CPU needs a C++ compiler for it."""
     json: bool = False
     """Print the result as one JSON object."""
 

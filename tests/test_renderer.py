@@ -15,7 +15,7 @@ from sst.data.pairs import PairDataset
 
 pytest.importorskip("warp", reason="the simulator needs Python 3.11")
 
-from surgical3d import instruments
+from surgical3d import props
 from surgical3d.endoscope import Endoscope
 from surgical3d.renderer import Renderer
 from surgical3d.surfaces import Material, grid_surface
@@ -40,7 +40,7 @@ def test_depth_is_that_of_the_ray_through_each_pixels_centre():
 @pytest.mark.parametrize("seed", range(4))
 def test_tracing_only_what_moved_gives_the_picture_of_tracing_everything(seed):
     rng = np.random.default_rng(seed)
-    rod = instruments.peg(0.002, 0.1, (0.1, 0.2, 0.8))  # Long enough to reach behind the camera.
+    rod = props.peg(0.002, 0.1, (0.1, 0.2, 0.8))  # Long enough to reach behind the camera.
     elsewhere, here = (
         rod.moved(make_pose(rng.normal((0, 0, 0.04), 0.006), rotation_from_vector(rng.normal(0, 0.6, 3))))
         for _ in range(2)

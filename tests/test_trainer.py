@@ -1,7 +1,6 @@
 """The trainer, on a linear model whose right answers are known."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import pytest
@@ -9,7 +8,6 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from robot.errors import InputError
 from sst.settings import TrainingSettings
 from sst.training.batches import Batches, MixedIn
 from sst.training.trainer import Job, learning_rate, train
@@ -42,15 +40,6 @@ def test_accumulated_batches_equal_one_large_batch(tmp_path, optimiser):
     large = trained(tmp_path / "large", optimiser=optimiser)
     torch.testing.assert_close(trained(tmp_path / "parts", optimiser=optimiser, batch_size=2, accumulate=4), large)
     assert trained(tmp_path / "small", optimiser=optimiser, batch_size=2)[0] != pytest.approx(large[0])
-
-
-def test_a_failure_to_compile_names_its_cause(tmp_path, monkeypatch):
-    def backend(graph, inputs):
-        raise OSError("no C++ compiler")
-
-    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend))
-    with pytest.raises(InputError, match=r"no C\+\+ compiler.*Drop --compile"):
-        trained(tmp_path / "run", compile=True)
 
 
 @pytest.mark.parametrize(("steps", "warm_up"), [(1000, 50), (100_000, 200)])

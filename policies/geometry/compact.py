@@ -1,8 +1,9 @@
 """A small stereo transformer for rectified or nearly rectified pairs.
 
-The eyes' features are correlated along rows at a quarter of the image's size. A transformer over 16-pixel tokens
-corrects those correlations where texture is poor, and a softmax over the shifts gives a first disparity. That is then
-refined to a fraction of a pixel from the features' gradients, as in Lucas-Kanade.
+The trunk, which is all that a policy runs, correlates the eyes' features along rows at a quarter of its images' size.
+A transformer over 16-pixel tokens corrects those correlations where texture is poor, the best shift gives a first
+disparity, and a `Refinement` makes it exact. To reconstruct, the trunk sees the pair at half its size, and a second
+refinement sees it whole.
 """
 
 from collections.abc import Mapping
@@ -15,38 +16,50 @@ from torch.nn import functional as F
 
 from policies.geometry.base import PATCH, Geometry, Reconstruction, unproject
 from policies.geometry.blocks import EncoderBlock, Rope
+from policies.geometry.maps import conv, join, shrink, spread
+from policies.geometry.refinement import STRIDE, Estimate, Refinement
 from policies.settings import CompactSettings
 
-STRIDE = 4
 HEAD_WIDTH = 32
 _SHARPNESS = 10.0  # From cosines to logits.
+_FINE = 24  # Channels of the second refinement.
+_TRAINED_SHARE = 3  # The second refinement learns from one of this many bands of rows, which is that much quicker.
 
 
-def _conv(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
-    conv = nn.Conv2d(inputs, outputs, kernel, stride, (kernel - stride + 1) // 2)
-    nn.init.kaiming_normal_(conv.weight, nonlinearity="relu")
-    return nn.Sequential(conv, nn.ReLU(inplace=True))
+class _Trunk(NamedTuple):
+    """Maps are (B, C, h, w) at a quarter of the trunk's images' size, for the left eye."""
 
-
-def _join(*maps: Tensor) -> Tensor:
-    """Along channels, keeping them last in memory, where convolutions are quickest."""
-    return torch.cat([x.permute(0, 2, 3, 1) for x in maps], -1).permute(0, 3, 1, 2)
-
-
-class _Encoding(NamedTuple):
-    """Maps are (B, C, h, w) at a quarter of the image's size, for the left eye, unless said."""
-
-    fine: Tensor  # Both eyes, left first, at half the image's size.
     appearance: Tensor
-    correlation: Tensor  # Logits, a channel a shift.
-    hidden: Tensor
     levels: list[Tensor]  # (B, rows, columns, width)
-
-
-class _Estimate(NamedTuple):
+    correlation: Tensor  # Logits, a channel a shift.
     logits: Tensor
-    disparity: Tensor  # (B, 1, h, w), in pixels of the whole image
-    hidden: Tensor
+    estimate: Estimate
+
+
+def _standardised(left: Tensor, right: Tensor) -> Tensor:
+    """(2B, 3, H, W), each eye alone, as their gains differ."""
+    images = torch.cat([left, right]).permute(0, 3, 1, 2).to(torch.float32, memory_format=torch.contiguous_format)
+    sample = images[..., ::STRIDE, ::STRIDE]
+    mean, deviation = sample.mean((2, 3), keepdim=True), sample.std((1, 2, 3), keepdim=True)
+    return images.sub_(mean).div_(deviation + 8)
+
+
+def _whole_patches(x: Tensor, value: float = 0.0) -> Tensor:
+    """Padded so that half of it is still whole patches."""
+    height, width = x.shape[-2:]
+    padding = (0, -width % (2 * PATCH), 0, -height % (2 * PATCH))
+    return F.pad(x, padding, value=value) if any(padding) else x
+
+
+def _mean_where_known(cost: Tensor, truth: Tensor) -> Tensor:
+    known = ~truth.isnan()
+    return (cost * known).sum() / known.sum().clamp(min=1)
+
+
+def _disparity_loss(disparity: Tensor, truth: Tensor) -> Tensor:
+    """The logarithm keeps occlusions and outlines from drowning the fractions of a pixel that depth needs."""
+    error = (disparity - truth.nan_to_num()).abs()
+    return _mean_where_known(error.log1p() + 0.15 * error, truth)
 
 
 class CompactStereo(Geometry):
@@ -55,80 +68,99 @@ class CompactStereo(Geometry):
     def __init__(self, settings: CompactSettings) -> None:
         super().__init__()
         self.settings = settings
-        channels, width = settings.channels, settings.width
+        channels, middle, width = settings.channels, 2 * settings.channels, settings.width
         self.level_widths = (width,) * settings.blocks
         self.detail_width = channels + 3
         least, greatest = settings.disparities
         self.register_buffer("shifts", torch.arange(least // STRIDE, greatest // STRIDE + 1), persistent=False)
         shifts = len(self.shifts)
 
-        self.to_half = _conv(3, 16, 4, 2)
-        self.to_quarter = _conv(16, channels, 4, 2)
-        self.deepen = nn.Sequential(_conv(channels, channels), nn.Conv2d(channels, channels, 3, padding=1))
+        self.to_quarter = nn.Sequential(conv(3, 16, 4, 2), conv(16, channels, 4, 2))
+        self.deepen = nn.Sequential(conv(channels, channels), nn.Conv2d(channels, channels, 1))
         self.to_match = nn.Conv2d(channels, channels, 1)
-        self.mix = _conv(channels + shifts, channels)
-        self.to_tokens = nn.Conv2d(channels, width, PATCH // STRIDE, PATCH // STRIDE)
+        self.mix = conv(channels + shifts, channels)
+        self.to_eighth = nn.Sequential(conv(channels, middle, 2, 2), conv(middle, middle))
+        self.to_tokens = nn.Conv2d(middle, width, 2, 2)
         self.blocks = nn.ModuleList(EncoderBlock(width) for _ in range(settings.blocks))
-        self.from_tokens = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, channels * (PATCH // STRIDE) ** 2))
-        self.decode = _conv(channels, channels)
-        self.to_logits = nn.Conv2d(channels, shifts, 1)
-        self.to_fine = nn.Conv2d(16, 8, 1, bias=False)
-        self.refine = nn.Sequential(_conv(channels + 7, channels), _conv(channels, channels))
-        self.to_correction = nn.Conv2d(channels, 4, 1)
-        self.to_pixels = nn.Conv2d(channels, 10 * STRIDE**2, 1)  # For each pixel, nine weights and a confidence.
+        self.from_tokens = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 4 * middle))
+        self.from_eighth = nn.Sequential(conv(middle, middle), nn.Conv2d(middle, 4 * channels, 1))
+        self.decode = conv(channels, channels)
+        self.to_logits = nn.Conv2d(channels, shifts + 1, 1)
+        self.coarse = Refinement(channels, channels, 2)
+        self.to_fine = nn.Conv2d(channels, 4 * _FINE, 1)
+        self.look_closer = nn.Conv2d(3, _FINE, STRIDE, STRIDE)
+        self.fine = Refinement(_FINE, _FINE, STRIDE)
+        self.to_precision = nn.Conv2d(_FINE, 1, 1)
         self.to(memory_format=torch.channels_last)
 
     def features(self, left: Tensor, right: Tensor, pixel_to_point: Tensor) -> dict[str, Tensor]:
-        encoding = self._encode(left, right)
+        trunk = self._trunk(_standardised(left, right))
         colour = F.avg_pool2d(left.permute(0, 3, 1, 2).float(), STRIDE) / 64 - 2
         return {
-            "tokens": torch.cat(encoding.levels, -1),
-            "detail": _join(encoding.appearance, colour).permute(0, 2, 3, 1),
-            "points": unproject(self._estimate(encoding).disparity[:, 0], pixel_to_point, STRIDE),
+            "tokens": torch.cat(trunk.levels, -1),
+            "detail": join(trunk.appearance, colour).permute(0, 2, 3, 1),
+            "points": unproject(trunk.estimate.disparity[:, 0], pixel_to_point, STRIDE),
         }
 
     def reconstruct(self, left: Tensor, right: Tensor, pixel_to_point: Tensor) -> Reconstruction:
-        disparity, log_precision = self._upsample(self._estimate(self._encode(left, right)))
+        images = _whole_patches(_standardised(left, right))
+        maps = self._finish(images, self._begin(images)[1])
+        disparity, log_precision = (x[:, 0, : left.shape[1], : left.shape[2]] for x in maps)
         return Reconstruction(unproject(disparity, pixel_to_point), disparity, 1 + log_precision.exp())
 
     def loss(self, batch: Mapping[str, Tensor]) -> Tensor:
-        encoding = self._encode(batch["left"], batch["right"])
-        estimate = self._estimate(encoding)
-        disparity, log_precision = self._upsample(estimate)
-        truth = batch["disparity_left"]
-        cell_truth = F.avg_pool2d(truth[:, None, 1:, 1:], 2, STRIDE)  # At each cell's centre.
+        images = _whole_patches(_standardised(batch["left"], batch["right"]))
+        truth = _whole_patches(batch["disparity_left"][:, None], torch.nan)
+        truth = truth.clamp(*(2 * end for end in self.settings.disparities))
+        trunk, doubled = self._begin(images)
 
-        def mean(cost: Tensor, target: Tensor) -> Tensor:
-            known = (target >= self.settings.disparities[0]) & (target <= self.settings.disparities[1])
-            return (cost * known).sum() / known.sum().clamp(min=1)
+        rows = images.shape[2] // PATCH
+        count = -(-rows // _TRAINED_SHARE)
+        first = int(torch.randint(-1, rows - count + 2, ()).clamp(0, rows - count))
 
-        error = (disparity - truth.nan_to_num()).abs()
-        cell_error = (estimate.disparity - cell_truth.nan_to_num()).abs()
-        nearest_shifts = (1 - (cell_truth.nan_to_num() / STRIDE - self.shifts[:, None, None]).abs()).clamp(min=0)
-        log_odds = 0.3 * estimate.logits.log_softmax(1) + 0.2 * encoding.correlation.log_softmax(1)
-        # The logarithm keeps occlusions and outlines from drowning the fractions of a pixel that depth needs.
-        pixel_cost = (2 * error).log1p() + 0.05 * (error.detach() * log_precision.exp() - log_precision)
-        cell_cost = 0.5 * (2 * cell_error).log1p() - (nearest_shifts * log_odds).sum(1, keepdim=True)
-        return mean(pixel_cost, truth) + mean(cell_cost, cell_truth)
+        def band(x: Tensor) -> Tensor:
+            return x.narrow(2, first * x.shape[2] // rows, count * x.shape[2] // rows)
 
-    def _encode(self, left: Tensor, right: Tensor) -> _Encoding:
-        images = torch.cat([left, right]).permute(0, 3, 1, 2).float()
-        # Each eye is standardised alone, as their gains differ.
-        sample = images[..., ::STRIDE, ::STRIDE]
-        fine = self.to_half((images - sample.mean((2, 3), keepdim=True)) / (sample.std((1, 2, 3), keepdim=True) + 8))
-        coarse = self.to_quarter(fine)
-        coarse = coarse + self.deepen(coarse)
-        appearance, correlation = coarse[: len(left)], self._correlate(self.to_match(coarse))
-        hidden = self.mix(_join(appearance, correlation.softmax(1) * 4))
+        disparity, log_precision = self._finish(band(images), Estimate(*map(band, doubled)))
 
-        tokens = self.to_tokens(hidden)
+        pixels, halves, cells = band(truth), truth[..., 2::4, 2::4], truth[..., 4::8, 4::8]
+        nearest_shifts = (1 - (cells.nan_to_num() / (2 * STRIDE) - self.shifts[:, None, None]).abs()).clamp(min=0)
+        log_odds = 0.4 * trunk.logits.log_softmax(1) + 0.15 * trunk.correlation.log_softmax(1)
+        error = (disparity.detach() - pixels.nan_to_num()).abs().clamp(max=8)
+        return (
+            _disparity_loss(disparity, pixels)
+            + 0.5 * _disparity_loss(doubled.disparity, halves)
+            + 0.3 * _disparity_loss(2 * trunk.estimate.disparity, cells)
+            - _mean_where_known((nearest_shifts * log_odds).sum(1, keepdim=True), cells)
+            + 0.03 * _mean_where_known(error * log_precision.exp() - log_precision, pixels)
+        )
+
+    def _trunk(self, images: Tensor) -> _Trunk:
+        both = self.to_quarter(images)
+        both = both + self.deepen(both)
+        appearance, correlation = both[: len(both) // 2], self._correlate(self.to_match(both))
+        hidden = self.mix(join(appearance, correlation.softmax(1) * 4))
+        eighth = self.to_eighth(hidden)
+
+        tokens = self.to_tokens(eighth)
         rows, columns = tokens.shape[2:]
         rope = Rope(rows, columns, HEAD_WIDTH, 100.0, tokens.device)
         x, levels = rearrange(tokens, "b c h w -> b (h w) c"), []
         for block in self.blocks:
             x = block(x, rope)
             levels.append(x.unflatten(1, (rows, columns)))
-        return _Encoding(fine, appearance, correlation, hidden, levels)
+
+        eighth = eighth + spread(self.from_tokens(levels[-1]).permute(0, 3, 1, 2), 2)
+        hidden = hidden + spread(self.from_eighth(eighth), 2)
+        hidden = hidden + self.decode(hidden)
+        trust, prior = self.to_logits(hidden).split([1, len(self.shifts)], 1)
+        logits = 2 * trust.sigmoid() * correlation + 4 * prior
+        # Only the best shift's neighbours are averaged: between two surfaces there is nothing.
+        last = logits.permute(0, 2, 3, 1)
+        far = (self.shifts - self.shifts[last.argmax(-1, keepdim=True)]).abs() > 2
+        first = STRIDE * (last.masked_fill(far, -1e4).softmax(-1) * self.shifts).sum(-1)[:, None]
+        estimate = self.coarse(images, Estimate(first, torch.zeros_like(first), hidden))
+        return _Trunk(appearance, levels, correlation, logits, estimate)
 
     def _correlate(self, both_eyes: Tensor) -> Tensor:
         left, right = F.normalize(both_eyes.permute(0, 2, 3, 1), dim=-1).chunk(2)
@@ -139,41 +171,18 @@ class CompactStereo(Geometry):
         cosines = (cosines * ((matches >= 0) & (matches < columns))).permute(0, 3, 1, 2)
         return _SHARPNESS * (cosines + F.avg_pool2d(cosines, 3, 1, 1))
 
-    def _estimate(self, encoding: _Encoding) -> _Estimate:
-        side = PATCH // STRIDE
-        context = rearrange(self.from_tokens(encoding.levels[-1]), "b h w (y x c) -> b (h y) (w x) c", y=side, x=side)
-        hidden = encoding.hidden + context.permute(0, 3, 1, 2)
-        hidden = hidden + self.decode(hidden)
-        logits = encoding.correlation + 4 * self.to_logits(hidden)
-        first = STRIDE * (logits.permute(0, 2, 3, 1).softmax(-1) @ self.shifts.float())[:, None]
+    def _begin(self, images: Tensor) -> tuple[_Trunk, Estimate]:
+        """The trunk's work on the images at half their size, and its estimate for them whole."""
+        halved = shrink(images, 2)
+        trunk = self._trunk(halved)
+        disparity = self.coarse.upsample(trunk.estimate, shrink(halved[: len(halved) // 2], 2))
+        drop = F.interpolate(trunk.estimate.drop, scale_factor=2)
+        return trunk, Estimate(2 * disparity, 2 * drop, spread(self.to_fine(trunk.estimate.hidden), 2))
 
-        steps, evidence = self._gradient_steps(self.to_fine(encoding.fine), first.detach())
-        to_neighbours = F.avg_pool2d(first, 3, 1, 1, count_include_pad=False) - first
-        steps = torch.cat([steps, to_neighbours.detach().clamp(-3, 3)], 1)
-        hidden = self.refine(_join(hidden, steps, evidence))
-        gates, offset = self.to_correction(hidden).split([3, 1], 1)
-        return _Estimate(logits, first + (gates.sigmoid() * steps).sum(1, keepdim=True) + offset, hidden)
-
-    @staticmethod
-    def _gradient_steps(both_eyes: Tensor, disparity: Tensor) -> tuple[Tensor, Tensor]:
-        """The least-squares change of disparity over one cell and over nine, and how far to trust each."""
-        left, right = both_eyes.chunk(2)
-        _, _, height, width = left.shape
-        shift = F.interpolate(disparity, scale_factor=2, mode="bilinear")[:, 0] / 2
-        y, x = ((2 * torch.arange(n, device=left.device) + 1) / n - 1 for n in (height, width))
-        grid = torch.stack([x - 2 * shift / width, y[:, None].expand_as(shift)], -1)
-        residual = F.grid_sample(right, grid, padding_mode="border", align_corners=False) - left
-        slope = F.pad(left[..., 2:] - left[..., :-2], (1, 1)) / 4  # For each pixel of the whole image.
-        products = [(a * b).sum(1) for a, b in ((residual, slope), (slope, slope), (residual, residual))]
-        cell = F.avg_pool2d(torch.stack(products, 1), 2)
-        pull, texture, mismatch = torch.stack([cell, F.avg_pool2d(cell, 3, 1, 1)], 2).unbind(1)
-        steps = (pull / (texture + 1e-4)).clamp(-3, 3)
-        return steps, (torch.cat([texture, mismatch], 1) + 1e-4).log() / 4 + 1
-
-    def _upsample(self, estimate: _Estimate) -> tuple[Tensor, Tensor]:
-        """Each pixel's disparity, as a learned mix of the nine cells around it, and the log of 1 / its likely error."""
-        outputs = self.to_pixels(estimate.hidden).contiguous().unflatten(1, (10, STRIDE**2))
-        cells = F.unfold(F.pad(estimate.disparity, (1, 1, 1, 1), mode="replicate"), 3)
-        cells = cells.unflatten(2, estimate.disparity.shape[2:])[:, :, None]
-        disparity = (outputs[:, :9].softmax(1) * cells).sum(1)
-        return F.pixel_shuffle(disparity, STRIDE)[:, 0], F.pixel_shuffle(outputs[:, 9], STRIDE)[:, 0].clamp(-8, 8)
+    def _finish(self, images: Tensor, estimate: Estimate) -> tuple[Tensor, Tensor]:
+        """Each pixel's disparity, and the log of 1 / its likely error."""
+        left = images[: len(images) // 2]
+        hidden = (estimate.hidden + self.look_closer(left)).relu()
+        estimate = self.fine(images, estimate._replace(hidden=hidden))
+        log_precision = F.interpolate(self.to_precision(estimate.hidden), scale_factor=STRIDE, mode="bilinear")
+        return self.fine.upsample(estimate, left), log_precision.clamp(-8, 8)

@@ -25,14 +25,11 @@ class PairDataset(Dataset):
     def __getitem__(self, index: int) -> dict[str, Tensor]:
         pair = read_pair(self.folders[index])
         # Stretching keeps a rectified pair rectified, whatever the change of aspect.
-        calibration = pair.calibration.resized(self.size)
+        pixel_to_point = pair.calibration.resized(self.size).pixel_to_point().astype(np.float32)
         images = np.stack([cv2.resize(image, self.size[::-1], interpolation=cv2.INTER_AREA) for image in pair.images])
         depths = np.stack([cv2.resize(d, self.size[::-1], interpolation=cv2.INTER_NEAREST_EXACT) for d in pair.depths])
-        (fx, _, x), (_, fy, y), _ = calibration.left.matrix.tolist()
-        reach, at_infinity = fx * calibration.baseline_m, x - float(calibration.right.matrix[0, 2])
-        disparities = reach / depths + at_infinity
-        rows = [[1 / fx, 0, 0, -x / fx], [0, 1 / fy, 0, -y / fy], [0, 0, 0, 1], [0, 0, 1 / reach, -at_infinity / reach]]
-        pixel_to_point = np.array(rows, np.float32)
+        per_pixel, at_zero = pixel_to_point[3, 2:]
+        disparities = (1 / depths - at_zero) / per_pixel
         if self.augment:
             rng = np.random.default_rng(int(torch.randint(2**62, ())))
             images, disparities, pixel_to_point = augment_pair(rng, images, disparities, pixel_to_point)

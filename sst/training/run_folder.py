@@ -21,7 +21,7 @@ RESUME = "resume.safetensors"
 _FIRST_FILES = {".lock", f".{RECORD}.partial"}
 # These may change on resuming: inputs are compared by content, and the rest affect the weights by rounding at most.
 _FREE = {"data", "real", "geometry", "calibration", "out", "cache", "config", "json", "save_every"}
-_FREE |= {"loaders", "compile", "gradient_checkpointing"}
+_FREE |= {"loaders", "gradient_checkpointing"}
 
 
 def is_finished(folder: Path) -> bool:

@@ -19,11 +19,11 @@ import torch
 from accelerate import Accelerator, PartialState
 from safetensors import safe_open
 from torch import Tensor, nn
-from torch._dynamo.exc import BackendCompilerFailed
 from torch.utils.data import DataLoader
 from torch.utils.tensorboard import SummaryWriter
 
 from policies.geometry.precision import fast_dtype
+from robot.allocator import keep_freed_memory
 from robot.errors import InputError
 from sst.files import write_json
 from sst.model_files import reading, write_tensors
@@ -60,6 +60,7 @@ def device() -> torch.device:
 
 def train(job: Job, settings: TrainingSettings) -> tuple[int, dict[str, float]]:
     """Train in a claimed run folder. Returns the number of steps and the last validation."""
+    keep_freed_memory()
     plan = Batches(job.gather, job.samples, job.mixed_in, settings)
     steps = plan.steps
     accelerator = Accelerator()
@@ -68,8 +69,6 @@ def train(job: Job, settings: TrainingSettings) -> tuple[int, dict[str, float]]:
     optimiser = _optimiser(parameters, settings)
     start, history = _restore(settings.out / RESUME, model, optimiser)
     objective, stepper = accelerator.prepare(_Objective(job, accelerator.device), optimiser)
-    if settings.compile:
-        objective = torch.compile(objective, dynamic=False)
     loader = DataLoader(plan, None, sampler=range(start, steps), num_workers=_loaders(job, settings))
     losses: list[float] = []
 
@@ -126,12 +125,7 @@ def _loaders(job: Job, settings: TrainingSettings) -> int:
 
 def _add_gradients(accelerator: Accelerator, objective: Callable, batch: Mapping[str, Tensor], weight: float) -> Tensor:
     """Returns the weighted loss."""
-    try:
-        loss = weight * objective({name: x.to(accelerator.device, non_blocking=True) for name, x in batch.items()})
-    except BackendCompilerFailed as error:
-        raise InputError(
-            f"The loss cannot be compiled here ({error.inner_exception!s:.200}). Drop --compile."
-        ) from None
+    loss = weight * objective({name: x.to(accelerator.device, non_blocking=True) for name, x in batch.items()})
     accelerator.backward(loss)
     return loss.detach()
 
