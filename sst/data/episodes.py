@@ -12,29 +12,37 @@ from robot.episode_file import SUFFIX, read_episode
 from robot.errors import InputError
 from robot.observation import LEFT
 from sst.data.jhu import is_jhu_episode, read_jhu_episode
+from sst.data.reading import ReadSettings
 from sst.progress import note
 
 
 class Layout(NamedTuple):
     description: str
-    matches: Callable[[Path], bool]  # Whether a file or folder is one episode.
-    read: Callable[[Path], Episode]
+    matches: Callable[[Path], bool]  # Whether a file or folder is one episode, or one dataset.
+    read: Callable[[Path, ReadSettings], Sequence[Episode]]  # A dataset's are read only as they are indexed.
 
 
 LAYOUTS = (
-    Layout("SST's .h5 files", lambda path: path.suffix == SUFFIX and not path.is_dir(), read_episode),
-    Layout("JHU folders with an ee_csv.csv", is_jhu_episode, read_jhu_episode),
+    Layout(
+        "SST's .h5 files",
+        lambda path: path.suffix == SUFFIX and not path.is_dir(),
+        lambda path, _: [read_episode(path)],
+    ),
+    Layout("JHU folders with an ee_csv.csv", is_jhu_episode, lambda path, _: [read_jhu_episode(path)]),
 )
 
 
-def open_episodes(path: Path, calibration_files: Sequence[Path] = ()) -> list[Episode]:
+def open_episodes(
+    path: Path, calibration_files: Sequence[Path] = (), settings: ReadSettings | None = None
+) -> list[Episode]:
     """Every episode at or under `path`, checked, in order of path. A calibration given here replaces their own."""
     if not path.exists():
         raise InputError(f"{path} does not exist. Name a folder of episodes, or one episode.")
     calibration_for = cache(partial(read_calibration, calibration_files))
     episodes = []
-    for source, layout in _find(path, set()):
-        episode = layout.read(source)
+    for episode in (
+        x for source, layout in _find(path, set()) for x in layout.read(source, settings or ReadSettings())
+    ):
         check_episode(episode)
         if calibration_files:
             calibration = calibration_for(episode.rgb(LEFT, 0).shape[:2])

@@ -1,0 +1,29 @@
+"""What a user says about recordings whose files do not say it. No numpy, so that `--help` is quick."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadSettings:
+    """Each is asked for, by name, only when a file leaves it open."""
+
+    quaternion: Literal["xyzw", "wxyz"] | None = None
+    """The order of a quaternion's four numbers."""
+    length_unit: Literal["m", "mm"] | None = None
+    """The unit of positions."""
+    angle_unit: Literal["rad", "deg"] | None = None
+    """The unit of the jaw's angle, and of Euler angles."""
+    euler: str | None = None
+    """The axes of Euler angles, as SciPy names them: xyz about fixed axes, XYZ about moving ones."""
+    rate_hz: float | None = None
+    """The rate of recordings that have no time stamps."""
+    pose_frame: str | None = None
+    """The frame that the poses are in, such as ECM."""
+    cameras: tuple[str, ...] = ()
+    """Which stream is which camera: left=NAME right=NAME, and optionally wrist_psm1=NAME."""
+    measured: tuple[str, ...] = ()
+    """Where each arm's measured state is in a vector, as PSM1=KEY:POSITION,ROTATION,JAW. For example
+    PSM1=observation.state:0-2,3-6,7."""
+    setpoint: tuple[str, ...] = ()
+    """The same for its absolute setpoints."""
