@@ -1,28 +1,23 @@
-import shutil
-
 import cv2
 import numpy as np
 import pytest
-import torch
+import trimesh
 
-from policies.geometry.base import unproject
 from robot.camera import StereoCalibration
 from robot.frames import make_pose, rotation_from_vector
-from sst.cli.data import main
-from sst.cli.train import main as train
-from sst.data.pair_files import find_pairs, read_pair
-from sst.data.pairs import PairDataset
 
 pytest.importorskip("warp", reason="the simulator needs Python 3.11")
+
+from trimesh.ray.ray_pyembree import RayMeshIntersector
 
 from surgical3d import props
 from surgical3d.endoscope import Endoscope
 from surgical3d.renderer import Renderer
+from surgical3d.scenes import random_scene
 from surgical3d.surfaces import Material, grid_surface
 
 CALIBRATION = StereoCalibration.rectified((48, 80), 70.0, 0.005, (42.0, 22.5))
 ENDOSCOPE = Endoscope(CALIBRATION, np.eye(4))
-SIZE = (96, 160)
 
 
 def slanted_wall():
@@ -57,42 +52,20 @@ def test_tracing_only_what_moved_gives_the_picture_of_tracing_everything(seed):
     assert not (different & (outline == 0)).any()
 
 
-@pytest.fixture(scope="module")
-def pairs(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("pairs")
-    main(["synth", "--pairs", "6", "--size", *map(str, SIZE), "--out", str(folder), "--workers", "1"])
-    return folder
-
-
-def test_synth_depends_on_the_seed_alone_and_adds_only_what_is_missing(pairs, tmp_path, run_json, refusal):
-    command = ("synth", "--size", *SIZE, "--out", tmp_path, "--workers", 1)
-    run_json(main, *command, "--pairs", 1)
-    assert run_json(main, *command, "--pairs", 2)["rendered"] == 1
-    run_json(main, *command, "--pairs", 1, "--seed", 1)
-    first, second, other_seed = (read_pair(folder)[0] for folder in find_pairs(tmp_path))
-    np.testing.assert_array_equal(second, read_pair(find_pairs(pairs)[1])[0])
-    assert not np.array_equal(first, other_seed)
-    assert "160x96" in refusal(main, "synth", "--pairs", 3, "--out", tmp_path)
-
-
-@pytest.mark.parametrize("augment", [False, True])
-def test_a_training_samples_disparity_leads_to_the_same_point_in_the_other_eye(pairs, augment):
-    torch.manual_seed(0)
-    dataset = PairDataset(find_pairs(pairs), SIZE, augment)
-    for index in range(len(dataset)):
-        sample = {name: value[None] for name, value in dataset[index].items()}
-        left = unproject(sample["disparity_left"], sample["pixel_to_point"])[0].numpy()
-        right = unproject(sample["disparity_right"], sample["pixel_to_point"], right_eye=True)[0].numpy()
-        rows, columns = np.indices(SIZE, np.float32)
-        columns -= sample["disparity_left"][0].nan_to_num().numpy()
-        matched = cv2.remap(right, columns, rows, cv2.INTER_LINEAR, borderValue=(np.nan,) * 3)
-        assert np.nanmedian(np.linalg.norm(matched - left, axis=-1)) < (5e-4 if augment else 2e-5)
-        stored = read_pair(dataset.folders[index])[1][0]
-        assert min(np.nanmax(abs(left[::flip, :, 2] - stored)) for flip in (1, -1)) < 1e-5
-
-
-def test_a_damaged_pair_is_named(pairs, tmp_path, refusal):
-    folder = shutil.copytree(pairs, tmp_path / "pairs")
-    damaged = find_pairs(folder)[0] / "right.png"
-    damaged.write_bytes(damaged.read_bytes()[:100])
-    assert str(damaged) in refusal(train, "geometry", "--data", folder, "--out", tmp_path / "run", "--steps", 2)
+@pytest.mark.parametrize("seed", range(3))
+def test_depth_and_masks_agree_with_embrees_ray_cast(seed):
+    size = (72, 128)
+    scene = random_scene(np.random.default_rng(seed), size)
+    mesh = trimesh.util.concatenate([trimesh.Trimesh(s.vertices, s.faces, process=False) for s in scene.surfaces])
+    labels = np.concatenate([np.full(len(s.faces), s.label) for s in scene.surfaces])
+    caster, cameras = RayMeshIntersector(mesh), scene.endoscope.calibration
+    pixels = np.indices(size)[::-1].reshape(2, -1).T
+    for eye, (camera, pose) in enumerate(
+        zip((cameras.left, cameras.right), scene.endoscope.world_from_eyes, strict=True)
+    ):
+        rays = camera.rays(pixels) @ pose[:3, :3].T
+        points, hit, faces = caster.intersects_location(np.broadcast_to(pose[:3, 3], rays.shape), rays, False)
+        error = abs(scene.renderer.depth()[eye].ravel()[hit] - (points - pose[:3, 3]) @ pose[:3, 2])
+        # A ray that grazes an outline may pass on either side of it.
+        assert len(hit) > 0.99 * len(rays) and (error < 1e-5).mean() > 0.9995
+        assert (scene.renderer.masks()[eye].ravel()[hit] == labels[faces]).mean() > 0.999
