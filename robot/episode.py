@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from robot.camera import StereoCalibration
+from robot.episode_notices import NO_JAW, Notice
 from robot.errors import InputError
 from robot.frames import interpolate
 from robot.images import decode_image
@@ -36,6 +37,7 @@ class EpisodeInfo:
     start_ns: int = 0  # Since the epoch; the episode's times are seconds after this.
     success: bool | None = None
     labels: Mapping[str, str] = field(default_factory=dict)
+    notices: tuple[Notice, ...] = ()  # What its reader repaired or found missing.
 
 
 @dataclass(frozen=True)
@@ -123,8 +125,9 @@ def check_episode(episode: Episode) -> None:
     for name, arm in episode.arms.items():
         check(arm.measured_pose, f"{name}'s measured pose", 4, 4)
         check(arm.setpoint_pose, f"{name}'s setpoint pose", 4, 4)
-        check(arm.measured_jaw, f"{name}'s measured jaw")
-        check(arm.setpoint_jaw, f"{name}'s setpoint jaw")
+        if not any(notice.kind == NO_JAW for notice in episode.info.notices):
+            check(arm.measured_jaw, f"{name}'s measured jaw")
+            check(arm.setpoint_jaw, f"{name}'s setpoint jaw")
         check(arm.joints, f"{name}'s joint vector", 6)
         check(arm.commander, f"{name}'s commander")
         require(np.isin(arm.commander, list(Commander)), f"{name}'s commander", "is unknown")
@@ -157,8 +160,8 @@ def resample(episode: Episode, rate_hz: float) -> Episode:
     before, after, fraction = locate(episode.time, at)
 
     arm_gaps, video_gaps = _gaps(episode.time, rate_hz), _gaps(captures, rate_hz)
-    in_gap = _spanned(arm_gaps, episode.time, at) | _spanned(video_gaps, captures, at)
-    in_gap |= _spanned(video_gaps, captures, grid)
+    in_gap = spanned(arm_gaps, episode.time, at) | spanned(video_gaps, captures, at)
+    in_gap |= spanned(video_gaps, captures, grid)
 
     def poses(values: np.ndarray) -> np.ndarray:
         return interpolate(values[before], values[after], fraction)
@@ -167,7 +170,7 @@ def resample(episode: Episode, rate_hz: float) -> Episode:
         return mix(values[before].T, values[after].T, fraction).T
 
     def arm(track: ArmTrack) -> ArmTrack:
-        commander = _spanned(track.commander, episode.time, at)
+        commander = spanned(track.commander, episode.time, at)
         commander[in_gap] = Commander.HOLD
         return ArmTrack(
             poses(track.measured_pose),
@@ -184,7 +187,7 @@ def resample(episode: Episode, rate_hz: float) -> Episode:
         grid,
         {name: arm(track) for name, track in episode.arms.items()},
         {
-            name: CameraTrack(_Selection(track.frames, nearest(track.time, at)), grid)
+            name: CameraTrack(FrameSelection(track.frames, nearest(track.time, at)), grid)
             for name, track in episode.cameras.items()
         },
         None if episode.endoscope_pose is None else poses(episode.endoscope_pose),
@@ -199,7 +202,7 @@ def _gaps(times: np.ndarray, rate_hz: float) -> np.ndarray:
     return np.append(False, periods > max(min(_GAP_PERIODS * usual, _GAP_S), 1 / rate_hz) + SAME_TIME_S)
 
 
-def _spanned(marks: np.ndarray, times: np.ndarray, at: np.ndarray) -> np.ndarray:
+def spanned(marks: np.ndarray, times: np.ndarray, at: np.ndarray) -> np.ndarray:
     """For the interval that ends at each of `at`, the last non-zero mark of the samples that it spans, else zero.
 
     A sample's mark covers the time since the sample before it.
@@ -211,7 +214,9 @@ def _spanned(marks: np.ndarray, times: np.ndarray, at: np.ndarray) -> np.ndarray
 
 
 @dataclass(frozen=True)
-class _Selection(Sequence[bytes]):
+class FrameSelection(Sequence[bytes]):
+    """`frames[steps]`, read only when asked for."""
+
     frames: Sequence[bytes]
     steps: np.ndarray
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from robot.camera import StereoCalibration
 from robot.episode import MAX_STEPS, ArmTrack, CameraTrack, Episode, EpisodeInfo, Hold, check_episode
+from robot.episode_notices import Notice
 from robot.errors import InputError
 from robot.frames import pose_from_xyz_xyzw, xyz_xyzw_from_pose
 from robot.images import encode_jpeg
@@ -54,6 +55,7 @@ class EpisodeWriter:
         info = self._info
         calibration = None if info.calibration is None else info.calibration.to_json()
         described = {**vars(info), "calibration": calibration, "labels": dict(info.labels)}
+        described["notices"] = [vars(notice) for notice in info.notices]
         del described["success"]
         attributes = {"format": FORMAT, "version": VERSION, "info": json.dumps(described)}
         self.path.parent.mkdir(parents=True, exist_ok=True)
@@ -248,6 +250,7 @@ def _read_info(file: h5py.File) -> EpisodeInfo:
         int(info["start_ns"]),
         _OUTCOMES[int(file["success"][()])],
         {name: str(value) for name, value in info["labels"].items()},
+        tuple(Notice(str(notice["kind"]), str(notice["message"])) for notice in info.get("notices", ())),
     )
 
 

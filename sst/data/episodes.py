@@ -1,56 +1,126 @@
 """Finds and opens the episodes under a path, whatever their layout."""
 
-from collections.abc import Callable, Iterator, Sequence
+import pkgutil
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 
 from robot.calibration_files import read_calibration
 from robot.episode import Episode, check_episode
-from robot.episode_file import SUFFIX, read_episode
+from robot.episode_file import SUFFIX
+from robot.episode_notices import BLOCKING, UNREADABLE, Notice, RecordingError
 from robot.errors import InputError
 from robot.observation import LEFT
-from sst.data.jhu import is_jhu_episode, read_jhu_episode
+from sst.data import layouts
+from sst.data.layouts import Layout
 from sst.data.reading import ReadSettings
 from sst.progress import note
 
 
-class Layout(NamedTuple):
-    description: str
-    matches: Callable[[Path], bool]  # Whether a file or folder is one episode, or one dataset.
-    read: Callable[[Path, ReadSettings], Sequence[Episode]]  # A dataset's are read only as they are indexed.
+class Refused(NamedTuple):
+    """An episode, or a whole dataset, that could not be read. The message names the file."""
 
-
-LAYOUTS = (
-    Layout(
-        "SST's .h5 files",
-        lambda path: path.suffix == SUFFIX and not path.is_dir(),
-        lambda path, _: [read_episode(path)],
-    ),
-    Layout("JHU folders with an ee_csv.csv", is_jhu_episode, lambda path, _: [read_jhu_episode(path)]),
-)
+    source: Path
+    kind: str
+    message: str
 
 
 def open_episodes(
-    path: Path, calibration_files: Sequence[Path] = (), settings: ReadSettings | None = None
+    path: Path,
+    calibration_files: Sequence[Path] = (),
+    settings: ReadSettings | None = None,
+    tolerate: Collection[str] = (),
 ) -> list[Episode]:
-    """Every episode at or under `path`, checked, in order of path. A calibration given here replaces their own."""
+    """Every episode at or under `path`, checked, in order of path. A calibration given here replaces their own.
+
+    One that cannot be read is an error, and so is one with a `BLOCKING` notice whose kind is not in `tolerate`.
+    Other notices are printed.
+    """
+    episodes = [calibrated(usable(found, tolerate), calibration_files) for found in scan_episodes(path, settings)]
+    show_notices((episode.source, episode.info.notices) for episode in episodes)
+    return episodes
+
+
+def scan_episodes(path: Path, settings: ReadSettings | None = None) -> Iterator[Episode | Refused]:
+    """The same episodes one at a time, whatever their notices, with a `Refused` for each that cannot be read.
+
+    Raises only if `path` holds no recording at all.
+    """
+    for source, layout in find_sources(path):
+        episodes = read_source(source, layout, settings or ReadSettings())
+        if isinstance(episodes, Refused):
+            yield episodes
+        else:
+            yield from (read_one(source, episodes, index) for index in range(len(episodes)))
+
+
+def read_source(source: Path, layout: Layout, settings: ReadSettings) -> Sequence[Episode] | Refused:
+    try:
+        return layout.read(source, settings) or Refused(source, UNREADABLE, f"{source} holds no episodes.")
+    except (InputError, OSError) as error:
+        return refused(source, error)
+
+
+def read_one(source: Path, episodes: Sequence[Episode], index: int) -> Episode | Refused:
+    try:
+        check_episode(episode := episodes[index])
+    except (InputError, OSError) as error:
+        return refused(source, error)
+    return episode
+
+
+def refused(source: Path, error: Exception) -> Refused:
+    return Refused(source, error.kind if isinstance(error, RecordingError) else UNREADABLE, str(error))
+
+
+def usable(found: Episode | Refused, tolerate: Collection[str] = ()) -> Episode:
+    if isinstance(found, Refused):
+        raise RecordingError(found.message, found.kind)
+    if blocking := [x for x in found.info.notices if x.kind in BLOCKING and x.kind not in tolerate]:
+        raise RecordingError(f"{found.source}: {' '.join(x.message for x in blocking)}", blocking[0].kind)
+    return found
+
+
+def calibrated(episode: Episode, files: Sequence[Path]) -> Episode:
+    if not files or LEFT not in episode.cameras:
+        return episode
+    calibration = read_calibration(files, episode.rgb(LEFT, 0).shape[:2])
+    return replace(episode, info=replace(episode.info, calibration=calibration))
+
+
+def show_notices(episodes: Iterable[tuple[Path, Sequence[Notice]]]) -> None:
+    """The first notice of each kind, and how many more there are."""
+    first: dict[str, str] = {}
+    counts: Counter[str] = Counter()
+    for source, notices in episodes:
+        for notice in notices:
+            first.setdefault(notice.kind, f"{source}: {notice.message}")
+            counts[notice.kind] += 1
+    for kind, message in first.items():
+        note(message + (f" (And {counts[kind] - 1} more like it: see `sst-data check`.)" if counts[kind] > 1 else ""))
+
+
+@cache
+def all_layouts() -> tuple[Layout, ...]:
+    modules = (import_module(f"{layouts.__name__}.{found.name}") for found in pkgutil.iter_modules(layouts.__path__))
+    return tuple(module.LAYOUT for module in modules if hasattr(module, "LAYOUT"))
+
+
+def layout_of(path: Path) -> Layout | None:
+    return next((layout for layout in all_layouts() if layout.matches(path)), None)
+
+
+def find_sources(path: Path) -> list[tuple[Path, Layout]]:
+    """Each file or folder at or under `path` that is one episode or one dataset."""
     if not path.exists():
         raise InputError(f"{path} does not exist. Name a folder of episodes, or one episode.")
-    calibration_for = cache(partial(read_calibration, calibration_files))
-    episodes = []
-    for episode in (
-        x for source, layout in _find(path, set()) for x in layout.read(source, settings or ReadSettings())
-    ):
-        check_episode(episode)
-        if calibration_files:
-            calibration = calibration_for(episode.rgb(LEFT, 0).shape[:2])
-            episode = replace(episode, info=replace(episode.info, calibration=calibration))
-        episodes.append(episode)
-    if not episodes:
-        raise InputError(f"{path} holds no episodes. Looked for {' and '.join(x.description for x in LAYOUTS)}.")
-    return episodes
+    if not (sources := list(_find(path, set()))):
+        raise InputError(f"{path} holds no episodes. Looked for {'; '.join(x.description for x in all_layouts())}.")
+    return sources
 
 
 def _find(path: Path, seen: set[Path]) -> Iterator[tuple[Path, Layout]]:
@@ -58,7 +128,7 @@ def _find(path: Path, seen: set[Path]) -> Iterator[tuple[Path, Layout]]:
     if path.resolve() in seen:
         return
     seen.add(path.resolve())
-    if layout := next((layout for layout in LAYOUTS if layout.matches(path)), None):
+    if layout := layout_of(path):
         yield path, layout
     elif path.name.endswith(f"{SUFFIX}.partial"):
         note(f"Leaving out {path}: it is still being recorded, or was interrupted. To use it, drop '.partial'.")

@@ -22,6 +22,8 @@ class ReadSettings:
     """The frame that the poses are in, such as ECM."""
     cameras: tuple[str, ...] = ()
     """Which stream is which camera: left=NAME right=NAME, and optionally wrist_psm1=NAME."""
+    arms: tuple[str, ...] = ()
+    """Read only these arms, such as PSM1 PSM3."""
     measured: tuple[str, ...] = ()
     """Where each arm's measured state is in a vector, as PSM1=KEY:POSITION,ROTATION,JAW. For example
     PSM1=observation.state:0-2,3-6,7."""

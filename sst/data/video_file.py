@@ -1,15 +1,23 @@
 """Any frame of a video file, by its number."""
 
-from collections.abc import Iterator
+import threading
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
+from typing import Any, Literal
 
 import av
 import numpy as np
 
 from robot.errors import InputError
+from robot.images import encode_jpeg
 
 _INDEXED = ("mov,", "matroska,")  # FFmpeg's MP4 and MKV. Seeking in other containers can land on another frame.
+_DECODING = threading.Lock()
+
+Half = Literal["left", "right", "top", "bottom"]
 
 
 class VideoFile:
@@ -66,3 +74,55 @@ class VideoFile:
 
     def _unreadable(self, cause: object) -> InputError:
         return InputError(f"{self.path} cannot be read as a video ({cause}). Copy it again, or convert it to MP4.")
+
+
+@dataclass(frozen=True)
+class VideoFrames(Sequence[bytes]):
+    """The frames of a video that have these `numbers`, or one `half` of each, as JPEG: a `CameraTrack`'s frames.
+
+    Nothing is decoded until it is asked for. It holds no handle, so it can cross processes.
+    """
+
+    path: Path
+    numbers: np.ndarray  # Indices into `frame_times(path)`.
+    half: Half | None = None
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return replace(self, numbers=self.numbers[index])
+        number = int(self.numbers[index])
+        with _DECODING:
+            rgb = _decoded(_shared(self.path), number)
+        return encode_jpeg(rgb if self.half is None else half_of(rgb, self.half))
+
+
+def frame_times(path: Path) -> np.ndarray:
+    """The seconds of every frame of a video, increasing. Asking again about the same file costs nothing."""
+    with _DECODING:
+        return _shared(path).times
+
+
+def half_of(image: np.ndarray, half: Half) -> np.ndarray:
+    axis = int(half in ("left", "right"))
+    size = image.shape[axis] // 2
+    return image.take(range(size) if half in ("left", "top") else range(-size, 0), axis)
+
+
+def _shared(path: Path) -> VideoFile:
+    if not path.is_file():
+        raise InputError(f"{path} is missing. Copy the recording again, with its videos.")
+    return _opened(path.absolute(), path.stat().st_mtime_ns)
+
+
+@lru_cache(maxsize=8)
+def _opened(path: Path, _version: int) -> VideoFile:
+    return VideoFile(path)
+
+
+@lru_cache(maxsize=4)
+def _decoded(video: VideoFile, number: int) -> np.ndarray:
+    """The other half of a frame, or the same frame again, would otherwise mean a seek backwards."""
+    return video.read(number)

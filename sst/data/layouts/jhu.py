@@ -11,6 +11,7 @@ from robot.episode import ArmTrack, CameraTrack, Episode, EpisodeInfo
 from robot.errors import InputError
 from robot.frames import pose_from_xyz_xyzw
 from robot.observation import LEFT, RIGHT, Commander
+from sst.data.layouts import Layout
 from sst.data.table import Table
 from sst.progress import note
 
@@ -189,3 +190,6 @@ def _labels(folder: Path) -> dict[str, str]:
         labels["phase"] = above[-1]
     recovery = any(name.lower().endswith("_recovery") for name in (above[-1], episode))
     return labels | {"recovery": str(recovery).lower()}
+
+
+LAYOUT = Layout("JHU folders with an ee_csv.csv", is_jhu_episode, lambda path, _: [read_jhu_episode(path)])
