@@ -138,8 +138,8 @@ def check_episode(episode: Episode) -> None:
             raise refuse(f"the {name} camera has {len(camera.frames)} frames for {steps} steps")
 
 
-def resample(episode: Episode, rate_hz: float) -> Episode:
-    """The episode on a uniform grid, with no camera delay.
+def resample(episode: Episode, rate_hz: float | None) -> Episode:
+    """The episode on a uniform grid, or for None at the left frames' own times, with no camera delay.
 
     Each step has the left frame captured nearest to it, and everything else as it was at that capture.
     Motion across a gap in the arms' samples or in the video is marked `HOLD`, so that nothing imitates it.
@@ -148,13 +148,13 @@ def resample(episode: Episode, rate_hz: float) -> Episode:
     captures = captures[(captures > episode.time[0] - SAME_TIME_S) & (captures < episode.time[-1] + SAME_TIME_S)]
     if not len(captures):
         raise InputError(f"{episode.source}: no frame was captured while the arms were recorded. Check their clocks.")
-    duration = captures[-1] - captures[0]
+    duration, uniform, rate_hz = captures[-1] - captures[0], rate_hz is not None, rate_hz or episode.info.rate_hz
     if duration * rate_hz >= MAX_STEPS:
         raise InputError(
             f"{episode.source}: {duration:g} s at {rate_hz:g} Hz is over {MAX_STEPS:,} steps. "
             "Check the unit of its times, or split it."
         )
-    grid = captures[0] + np.arange(int((duration + SAME_TIME_S) * rate_hz) + 1) / rate_hz
+    grid = captures[0] + np.arange(int((duration + SAME_TIME_S) * rate_hz) + 1) / rate_hz if uniform else captures
     at = captures[nearest(captures, grid)] if LEFT in episode.cameras else grid
     grid = np.where(np.abs(at - grid) < SAME_TIME_S, at, grid)
     before, after, fraction = locate(episode.time, at)

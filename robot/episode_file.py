@@ -3,8 +3,7 @@
 import json
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -14,11 +13,12 @@ import numpy as np
 
 from robot.camera import StereoCalibration
 from robot.episode import MAX_STEPS, ArmTrack, CameraTrack, Episode, EpisodeInfo, Hold, check_episode
+from robot.episode_hdf5 import open_hdf5, refuse_links
 from robot.episode_notices import Notice
 from robot.errors import InputError
 from robot.frames import pose_from_xyz_xyzw, xyz_xyzw_from_pose
 from robot.images import encode_jpeg
-from robot.observation import Observation
+from robot.observation import ArmState, Observation
 from robot.timing import SAME_TIME_S
 
 SUFFIX = ".h5"
@@ -26,6 +26,7 @@ FORMAT, VERSION = "sst-episode", 1
 MAX_FRAME_BYTES = 64 << 20
 MAX_TRACKS = 16  # Of arms, and of cameras.
 _FLUSH_PERIOD_S = 0.5
+_JPEG_CHUNK, _BLOCK_BYTES = 1 << 16, 4 << 20
 _HOLD = np.dtype([("time", "f8"), ("reason", "S32")])
 _POSE = "_xyz_xyzw"
 _OUTCOMES = {-1: None, 0: False, 1: True}
@@ -52,12 +53,7 @@ class EpisodeWriter:
         for path in (self.path, self._partial):
             if path.exists():
                 raise InputError(f"{path} already exists. Move it away, or record to another place.")
-        info = self._info
-        calibration = None if info.calibration is None else info.calibration.to_json()
-        described = {**vars(info), "calibration": calibration, "labels": dict(info.labels)}
-        described["notices"] = [vars(notice) for notice in info.notices]
-        del described["success"]
-        attributes = {"format": FORMAT, "version": VERSION, "info": json.dumps(described)}
+        attributes = _attributes(self._info)
         self.path.parent.mkdir(parents=True, exist_ok=True)
         self._file = h5py.File(self._partial, "x", libver=("v110", "v110"))
         self._file.attrs.update(attributes)
@@ -69,14 +65,7 @@ class EpisodeWriter:
         _append(self._holds, np.array([(hold.time, hold.reason)], _HOLD))
 
     def add(self, observation: Observation) -> None:
-        row: dict[str, Any] = {"time": float(observation.time), f"endoscope{_POSE}": observation.endoscope_pose}
-        for name, arm in observation.arms.items():
-            row[f"arms/{name}/measured{_POSE}"] = arm.measured_pose
-            row[f"arms/{name}/setpoint{_POSE}"] = arm.setpoint_pose
-            row[f"arms/{name}/measured_jaw"] = float(arm.measured_jaw)
-            row[f"arms/{name}/setpoint_jaw"] = float(arm.setpoint_jaw)
-            row[f"arms/{name}/joints"] = arm.joints
-            row[f"arms/{name}/commander"] = np.uint8(arm.commander)
+        row = _motion(float(observation.time), observation.arms, observation.endoscope_pose)
         for name, image in observation.images.items():
             time, _, end = self._newest.get(name, (None, 0, 0))
             if image.time != time:
@@ -85,7 +74,7 @@ class EpisodeWriter:
                 self._newest[name] = (image.time, end, end + len(jpeg))
             row[f"cameras/{name}/time"] = float(image.time)
             row[f"cameras/{name}/byte_range"] = self._newest[name][1:]
-        row = {name: np.array(value) for name, value in row.items() if value is not None}
+        row = {name: np.array(value) for name, value in row.items()}
         self._columns = self._columns or set(row)
         if changed := self._columns ^ set(row):
             raise InputError(f"{self.path}: every step must report what the first did, but {min(changed)} differs.")
@@ -117,13 +106,56 @@ class EpisodeWriter:
             blocks[name] = _pack_poses(values) if name.endswith(_POSE) else values
         if not self._datasets:
             for name, values in blocks.items():
-                shape, chunk = values.shape[1:], 1 << 16 if name.endswith("/jpeg") else 64
+                shape, chunk = values.shape[1:], _JPEG_CHUNK if name.endswith("/jpeg") else 64
                 self._datasets[name] = self._file.create_dataset(
                     name, (0, *shape), values.dtype, maxshape=(None, *shape), chunks=(chunk, *shape)
                 )
             self._file.swmr_mode = True  # HDF5 now orders its writes so that the file is whole at every instant.
         for name, values in blocks.items():
             _append(self._datasets[name], values)
+
+
+def write_episode(path: Path, episode: Episode, attributes: Mapping[str, str] | None = None) -> None:
+    """A whole episode at once, with its frames' bytes as they are. Unlike a recording, it is useless if cut short."""
+    with h5py.File(path, "w", libver=("v110", "v110"), rdcc_nbytes=0) as file:
+        file.attrs.update(_attributes(episode.info) | dict(attributes or {}))
+        file["success"] = np.int8(-1 if episode.info.success is None else episode.info.success)
+        file["holds"] = np.array([(hold.time, hold.reason) for hold in episode.holds], _HOLD)
+        for name, values in _motion(episode.time, episode.arms, episode.endoscope_pose).items():
+            file[name] = _pack_poses(values) if name.endswith(_POSE) else values
+        for name, camera in episode.cameras.items():
+            jpeg = file.create_dataset(f"cameras/{name}/jpeg", (0,), np.uint8, maxshape=(None,), chunks=(_JPEG_CHUNK,))
+            _, first_steps, captures = np.unique(camera.time, return_index=True, return_inverse=True)
+            ends, block = [0], bytearray()
+            for step in first_steps:
+                block += (frame := camera.frames[step])
+                ends.append(ends[-1] + len(frame))
+                if len(block) > _BLOCK_BYTES or step == first_steps[-1]:
+                    _append(jpeg, np.frombuffer(block, np.uint8))
+                    block = bytearray()
+            file[f"cameras/{name}/byte_range"] = np.column_stack([ends[:-1], ends[1:]])[captures]
+            file[f"cameras/{name}/time"] = camera.time
+
+
+def _attributes(info: EpisodeInfo) -> dict[str, Any]:
+    calibration = None if info.calibration is None else info.calibration.to_json()
+    described = {**vars(info), "calibration": calibration, "labels": dict(info.labels)}
+    described["notices"] = [vars(notice) for notice in info.notices]
+    del described["success"]
+    return {"format": FORMAT, "version": VERSION, "info": json.dumps(described)}
+
+
+def _motion(time: Any, arms: Mapping[str, ArmState | ArmTrack], endoscope_pose: np.ndarray | None) -> dict[str, Any]:
+    """One step or all of them, by dataset."""
+    columns = {"time": time, f"endoscope{_POSE}": endoscope_pose}
+    for name, arm in arms.items():
+        columns[f"arms/{name}/measured{_POSE}"] = arm.measured_pose
+        columns[f"arms/{name}/setpoint{_POSE}"] = arm.setpoint_pose
+        columns[f"arms/{name}/measured_jaw"] = np.asarray(arm.measured_jaw, float)
+        columns[f"arms/{name}/setpoint_jaw"] = np.asarray(arm.setpoint_jaw, float)
+        columns[f"arms/{name}/joints"] = arm.joints
+        columns[f"arms/{name}/commander"] = np.asarray(arm.commander, np.uint8)
+    return {name: values for name, values in columns.items() if values is not None}
 
 
 def _append(dataset: h5py.Dataset, values: np.ndarray) -> None:
@@ -135,7 +167,7 @@ def _append(dataset: h5py.Dataset, values: np.ndarray) -> None:
 
 def read_episode(path: Path) -> Episode:
     """Read and check everything but the frames, which stay on disk until they are asked for."""
-    with _open(path) as file:
+    with open_hdf5(path) as file:
         _check_format(file, path)
         steps = len(file["time"])
         if steps > MAX_STEPS or any(len(file.get(group, ())) > MAX_TRACKS for group in ("arms", "cameras")):
@@ -196,29 +228,8 @@ class _StoredFrames(Sequence[bytes]):
         if isinstance(index, slice):
             return replace(self, byte_ranges=self.byte_ranges[index])
         start, end = self.byte_ranges[index]
-        with _open(self.path) as file:
+        with open_hdf5(self.path) as file:
             return file[self.dataset][start:end].tobytes()
-
-
-@contextmanager
-def _open(path: Path) -> Iterator[h5py.File]:
-    """Whatever goes wrong while reading becomes one error that names the file."""
-    if not path.is_file():
-        raise InputError(f"{path} is not a file. Check the path.")
-    try:
-        try:
-            file = h5py.File(path, "r")
-        except OSError as error:
-            if "already open for write" not in str(error):
-                raise
-            file = h5py.File(path, "r", swmr=True)  # Its recorder was killed. This mode cannot notice truncation.
-        with file:
-            yield file
-    except (OSError, RuntimeError, KeyError, ValueError, TypeError, AttributeError) as error:
-        raise InputError(
-            f"{path} is truncated, damaged or not an SST episode ({error}). "
-            "Copy it again from its source, or move it out of the dataset."
-        ) from error
 
 
 def _check_format(file: h5py.File, path: Path) -> None:
@@ -226,15 +237,7 @@ def _check_format(file: h5py.File, path: Path) -> None:
         raise InputError(f"{path} is an HDF5 file, but not an SST episode. Move it out of the dataset.")
     if (version := int(file.attrs["version"])) > VERSION:
         raise InputError(f"{path} has episode format {version}, and this SST reads up to {VERSION}. Upgrade SST.")
-
-    def outside(name: str, link: object) -> str | None:
-        if not isinstance(link, h5py.HardLink):
-            return name
-        item = file[name]
-        return name if isinstance(item, h5py.Dataset) and (item.external or item.is_virtual) else None
-
-    if name := file.visititems_links(outside):
-        raise InputError(f"{path}: {name} is a link, and links are never followed. Store the data in the file itself.")
+    refuse_links(file, path)
 
 
 def _read_info(file: h5py.File) -> EpisodeInfo:

@@ -15,6 +15,7 @@ NO_SETPOINTS = "no-setpoints"
 NO_POSE_FRAME = "no-pose-frame"
 ARM_LEFT_OUT = "arm-left-out"
 CAMERA_LEFT_OUT = "camera-left-out"
+LABEL_LEFT_OUT = "label-left-out"
 STAMPS_STEP_BACK = "stamps-step-back"  # Also a refusal, when they step too far to repair.
 STAMPS_REPEAT = "stamps-repeat"
 INVALID_SAMPLES = "invalid-samples"  # Stamped zero, as the dVRK marks them.

@@ -80,7 +80,7 @@ def test_a_stale_wrist_camera_is_left_out_aloud(tmp_path, columns, capsys):
         for i in range(count):
             (tmp_path / f"endo_{arm}" / f"frame{i:06d}_{arm}.jpg").write_bytes(FRAMES[i][0])
     assert list(open_episodes(tmp_path)[0].cameras) == ["left", "right", "wrist_psm1"]
-    assert "endo_psm2 has 1 images" in capsys.readouterr().err
+    assert "wrist_psm2 has 1 images" in capsys.readouterr().err
 
 
 def test_repeated_and_back_stepping_stamps_keep_their_rows(tmp_path, columns):
@@ -142,18 +142,17 @@ def rename_column(folder, old, new):
     ("damage", "message"),
     [
         (lambda f: (f / "left_img_dir/frame000007_left.jpg").unlink(), "frame 7 is missing"),
-        (lambda f: [p.unlink() for p in f.glob("*/frame000039_*")], "40 rows, for 39 images"),
-        (lambda f: shutil.rmtree(f / "right_img_dir"), "0 in right_img_dir"),
+        (lambda f: [p.unlink() for p in f.glob("*/frame000039_*")], "40 rows, for 39 left and 39 right"),
+        (lambda f: shutil.rmtree(f / "right_img_dir"), "no images from the right eye"),
         (lambda f: (f / "ee_csv.csv").unlink(), "has no ee_csv.csv"),
         (lambda f: cut_table(f, -300), "line 41: .* cut short"),
         (lambda f: cut_table(f, 0), "no header"),
-        (lambda f: rename_column(f, "psm1_jaw,", "other,"), "no column 'psm1_jaw'"),
-        (lambda f: rename_column(f, "suj1_pose.position.x", "camera_source"), "a row for each camera"),
-        (lambda f: (f / f"left_img_dir/frame{START_NS}_left.jpg").touch(), "named by its time stamp"),
-        (lambda f: (f / "ee_csv.csv").rename(f / "endoscope_left_1.mp4"), "video files"),
+        (lambda f: rename_column(f, "psm1_pose.position.z", "other"), "no column 'psm1_pose.position.z'"),
+        (lambda f: rename_column(f, "suj1_pose.position.x", "camera_source"), "no row whose camera_source is left"),
+        (lambda f: (f / f"left_img_dir/frame{START_NS}_left.jpg").touch(), "some by their time stamp"),
     ],
 )
-def test_damaged_episodes_and_other_layouts_are_refused(tmp_path, columns, damage, message):
+def test_damaged_episodes_are_refused(tmp_path, columns, damage, message):
     damage(write_episode(tmp_path, columns, FRAMES))
     with pytest.raises(InputError, match=message):
         open_episodes(tmp_path)

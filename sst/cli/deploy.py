@@ -1,7 +1,9 @@
 """`sst-deploy`: run a policy through the control loop."""
 
-from dataclasses import dataclass
+from contextlib import ExitStack
+from dataclasses import dataclass, field
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -9,6 +11,8 @@ import tyro
 
 from robot.errors import InputError
 from sst.cli.common import Count, Json, Milliseconds, Seed, Workers, show_result, user_errors
+from sst.data.reading import ReadSettings, Select
+from sst.report.rerun_file import check_rerun, rerun_file
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +35,10 @@ class Deploy:
     """Where the policy's MASt3R is now, if it has moved."""
     data: Path | None = None
     """For replay: the recordings."""
+    select: Select = ()
+    read: ReadSettings = field(default_factory=ReadSettings)
+    rerun: tyro.conf.FlagCreatePairsOff[bool] = False
+    """For replay: show --episodes of them in Rerun, or save them with --out NAME.rrd. Needs the rerun extra."""
     task: str = "peg"
     """For sim: peg or peg-wide."""
     camera: Literal["calibrated", "uncalibrated"] | None = None
@@ -54,6 +62,10 @@ def main(argv: list[str] | None = None) -> None:
         settings = tyro.cli(Deploy, prog="sst-deploy", args=argv)
         if settings.robot != "dvrk" and (settings.rig or settings.dry_run or settings.jog or settings.token_file):
             raise InputError("--rig, --dry-run, --jog and --token-file are for --robot dvrk.")
+        if settings.robot != "replay" and (settings.select or settings.read != ReadSettings()):
+            raise InputError("--select and --read.* are for --robot replay.")
+        if settings.robot != "replay" and settings.rerun:
+            raise InputError("--rerun is for --robot replay. `sst-data view` opens the rollouts of the others.")
         if bool(settings.policy) == settings.jog:
             raise InputError("Name a policy with --policy, or, on a dVRK, give --jog in its place.")
         {"dvrk": _drive, "sim": _simulate, "replay": _replay}[settings.robot](settings)
@@ -108,8 +120,10 @@ def _simulate(settings: Deploy) -> None:
 def _replay(settings: Deploy) -> None:
     if settings.data is None:
         raise InputError("--robot replay needs --data, the folder of recordings to replay.")
-    if settings.out or settings.camera or settings.camera_delay_ms or settings.wrong_images:
+    if (settings.out and not settings.rerun) or settings.camera or settings.camera_delay_ms or settings.wrong_images:
         raise InputError("--out, --camera, --camera-delay-ms and --wrong-images are for --robot sim.")
+    if settings.rerun:
+        check_rerun(settings.out)
     from robot.loop import LoopSettings
     from sst.checkpoint import load_checkpoint
     from sst.data.demonstrations import image_size
@@ -117,10 +131,17 @@ def _replay(settings: Deploy) -> None:
     from sst.evaluation.replay import evaluate_replay, summarise_replay
     from sst.predictor import PolicyPredictor
 
-    episodes = open_episodes(settings.data)
+    episodes = open_episodes(settings.data, settings=settings.read, select=settings.select)
     saved = load_checkpoint(Path(settings.policy), settings.geometry)
     for episode in episodes:
         saved.check_fits(episode.source, episode.arms, episode.info.pose_frame, image_size(episode))
     loop = LoopSettings(saved.rate_hz, 0.0, inference_delay_s=settings.inference_delay_ms / 1000)
-    result = evaluate_replay(PolicyPredictor(saved), episodes, saved.trained_on, loop, saved.limits)
-    show_result(result, summarise_replay(result), settings.json)
+    evaluate = partial(evaluate_replay, PolicyPredictor(saved), episodes, saved.trained_on, loop, saved.limits)
+    with ExitStack() as stack:
+        if settings.rerun:
+            new_recording = stack.enter_context(rerun_file(settings.out))
+            from sst.report.rerun_scene import Scenes, cloud_model
+
+            evaluate = partial(evaluate, Scenes(new_recording, cloud_model(None)).show, settings.episodes)
+        result = evaluate()
+        show_result(result, summarise_replay(result), settings.json)

@@ -10,6 +10,7 @@ from robot.camera import Size, StereoCalibration, same_aspect, size_text
 from robot.episode import Episode, resample
 from robot.errors import InputError
 from robot.observation import LEFT, RIGHT, Commander
+from sst.data.selection import Selection, labels_of, values_of
 from sst.evaluation.errors import moving_arms
 from sst.progress import note
 
@@ -28,8 +29,10 @@ class Demonstrations:
     fingerprints: frozenset[str]  # Of the training episodes, as recorded and as resampled.
 
 
-def prepare(episodes: Sequence[Episode], rate_hz: float | None, seed: int) -> Demonstrations:
-    """`rate_hz` of None keeps the recordings' median rate."""
+def prepare(
+    episodes: Sequence[Episode], rate_hz: float | None, seed: int, hold_out: Sequence[str] = ()
+) -> Demonstrations:
+    """`rate_hz` of None keeps the recordings' median rate. `hold_out` is a `Selection`'s words, or one label."""
     episodes = _usable(episodes)
     _check_agreement(episodes)
     if lacking := sum(not episode.info.has_setpoints for episode in episodes):
@@ -39,8 +42,7 @@ def prepare(episodes: Sequence[Episode], rate_hz: float | None, seed: int) -> De
     # Splitting by content keeps copies of an episode on one side, and the split the same when files are renamed.
     named = sorted(((fingerprint(episode), episode) for episode in episodes), key=lambda pair: pair[0])
     distinct = sorted({name for name, _ in named})
-    count = max(1, round(HELD_OUT * len(distinct))) if len(distinct) > 1 else 0
-    held_out = set(np.random.default_rng(seed).permutation(distinct)[:count])
+    held_out = _by_labels(named, hold_out, seed) if hold_out else _drawn(distinct, seed)
     training = [resample(episode, rate_hz) for name, episode in named if name not in held_out]
     validation = [resample(episode, rate_hz) for name, episode in named if name in held_out]
     if not validation:
@@ -57,6 +59,29 @@ def prepare(episodes: Sequence[Episode], rate_hz: float | None, seed: int) -> De
         note(f"Idle in the demonstrations, so left out of the policy and never commanded: {', '.join(idle)}.")
     fingerprints = frozenset((set(distinct) - held_out) | set(map(fingerprint, training)))
     return Demonstrations(training, validation, rate_hz, arms, idle, fingerprints)
+
+
+def _drawn(values: Sequence[str], seed: int) -> set[str]:
+    count = max(1, round(HELD_OUT * len(values))) if len(values) > 1 else 0
+    return set(np.random.default_rng(seed).permutation(values)[:count])
+
+
+def _by_labels(named: Sequence[tuple[str, Episode]], words: Sequence[str], seed: int) -> set[str]:
+    """The fingerprints to hold out. A label alone draws among its values, so that none is on both sides."""
+    labels, said = [labels_of(episode.info) for _, episode in named], " ".join(["--hold-out", *words])
+    if len(words) == 1 and "=" not in (label := words[0].lower()):
+        drawn = _drawn(values := values_of(labels, label, said), seed)
+        if not drawn:
+            raise InputError(f"{said}: the only {label} is {values[0]}, so it cannot split the episodes.")
+        note(f"Holding out {label} {', '.join(sorted(drawn))}.")
+        taken = [each.get(label) in drawn for each in labels]
+    else:
+        (selection := Selection(words, "--hold-out")).check(labels)
+        taken = [selection.takes(each) for each in labels]
+    held_out = {name for (name, _), held in zip(named, taken, strict=True) if held}
+    if held_out == {name for name, _ in named}:
+        raise InputError(f"{said} leaves no episode to train on.")
+    return held_out
 
 
 def fingerprint(episode: Episode) -> str:

@@ -18,6 +18,7 @@ from robot.observation import LEFT
 from sst.data import layouts
 from sst.data.layouts import Layout
 from sst.data.reading import ReadSettings
+from sst.data.selection import Selection, labels_of
 from sst.progress import note
 
 
@@ -34,13 +35,18 @@ def open_episodes(
     calibration_files: Sequence[Path] = (),
     settings: ReadSettings | None = None,
     tolerate: Collection[str] = (),
+    select: Sequence[str] = (),
 ) -> list[Episode]:
     """Every episode at or under `path`, checked, in order of path. A calibration given here replaces their own.
 
     One that cannot be read is an error, and so is one with a `BLOCKING` notice whose kind is not in `tolerate`.
-    Other notices are printed.
+    Other notices are printed. `select` are the words of a `Selection`.
     """
-    episodes = [calibrated(usable(found, tolerate), calibration_files) for found in scan_episodes(path, settings)]
+    selection = Selection(select)
+    found = [usable(episode, BLOCKING) for episode in scan_episodes(path, settings)]
+    selection.check([labels_of(episode.info) for episode in found])
+    chosen = (episode for episode in found if selection.takes(labels_of(episode.info)))
+    episodes = [calibrated(usable(episode, tolerate), calibration_files) for episode in chosen]
     show_notices((episode.source, episode.info.notices) for episode in episodes)
     return episodes
 

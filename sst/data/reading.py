@@ -1,7 +1,15 @@
 """What a user says about recordings whose files do not say it. No numpy, so that `--help` is quick."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal
+
+import tyro
+
+from robot.errors import InputError
+
+Select = Annotated[
+    tuple[str, ...], tyro.conf.arg(help="Take only the episodes with these labels, such as tissue=1,2 recovery=false.")
+]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,3 +37,11 @@ class ReadSettings:
     PSM1=observation.state:0-2,3-6,7."""
     setpoint: tuple[str, ...] = ()
     """The same for its absolute setpoints."""
+    action_timing: Literal["after", "in-force"] | None = None
+    """For ACT-style files: whether a row's action was sent after its observation, as ACT records, or was in force."""
+    channels: Literal["rgb", "bgr"] | None = None
+    """For ACT-style files: the order of the colours that the recorder held. ACT's is rgb."""
+
+    def __post_init__(self) -> None:
+        if self.rate_hz is not None and not 0.5 <= self.rate_hz <= 5000:
+            raise InputError(f"--read.rate-hz must be from 0.5 to 5000, not {self.rate_hz:g}.")

@@ -5,18 +5,21 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
 from robot.calibration_files import read_calibration
 from robot.camera import StereoCalibration, size_text
 from robot.episode import Episode
+from robot.episode_notices import BLOCKING
 from robot.errors import InputError
 from robot.eye_alignment import Pair
 from robot.observation import LEFT, RIGHT
 from robot.timing import SAME_TIME_S
 from sst.data.episodes import open_episodes
-from sst.data.video_file import VideoFile
+from sst.data.reading import ReadSettings
+from sst.data.video_file import Half, VideoFile, half_of
 from sst.depth_files import read_pair
 
 _IMAGES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp")
@@ -39,6 +42,8 @@ def open_recordings(
     calibration_files: Sequence[Path] = (),
     eyes: str | None = None,
     rate_hz: float | None = None,
+    settings: ReadSettings | None = None,
+    select: Sequence[str] = (),
 ) -> list[Recording]:
     """`paths` is one source, or the left eye's and the right eye's.
 
@@ -50,6 +55,9 @@ def open_recordings(
     videos = [path.is_file() and path.suffix.lower() in _VIDEOS for path in paths]
     if eyes and videos != [True]:
         raise InputError("--eyes is for one video that holds both eyes. Leave it out.")
+    episodes = videos == [False] and not _eye_folders(paths[0])
+    if not episodes and (select or settings not in (None, ReadSettings())):
+        raise InputError("--select and --read.* are for episodes, not for plain videos or images. Leave them out.")
     if videos == [True]:
         recordings = [_from_one_video(paths[0], eyes, every_s)]
     elif videos == [True, True]:
@@ -61,7 +69,7 @@ def open_recordings(
     elif folders := _eye_folders(paths[0]):
         recordings = [_from_images(*folders, every_s, rate_hz)]
     else:
-        recordings = [_from_episode(episode, every_s) for episode in open_episodes(paths[0])]
+        recordings = [_from_episode(x, every_s) for x in open_episodes(paths[0], (), settings, BLOCKING, select)]
     if not calibration_files:
         return recordings
     calibration_for = cache(partial(read_calibration, calibration_files))
@@ -151,11 +159,10 @@ def _from_one_video(path: Path, eyes: str | None, every_s: float) -> Recording:
             f"{path} is one video, of {size_text(video.read(0).shape[:2])}. Say where the left eye is with "
             "--eyes left-right, right-left, top-bottom or bottom-top, or name the right eye's video after it."
         )
+    halves = cast(list[Half], eyes.split("-"))
 
     def read(frame: int) -> Pair:
-        both, axis = video.read(frame), int(LEFT in eyes)
-        half = both.shape[axis] // 2
-        first, second = both.take(range(half), axis), both.take(range(-half, 0), axis)
-        return (first, second) if eyes.startswith((LEFT, "top")) else (second, first)
+        both = video.read(frame)
+        return half_of(both, halves[0]), half_of(both, halves[1])
 
     return Recording(path, len(video.times), _sampled(video.times, every_s), read)

@@ -99,6 +99,10 @@ class VideoFrames(Sequence[bytes]):
         return encode_jpeg(rgb if self.half is None else half_of(rgb, self.half))
 
 
+def whole_video(path: Path) -> VideoFrames:
+    return VideoFrames(path.absolute(), np.arange(len(frame_times(path))))
+
+
 def frame_times(path: Path) -> np.ndarray:
     """The seconds of every frame of a video, increasing. Asking again about the same file costs nothing."""
     with _DECODING:

@@ -39,7 +39,8 @@ def train_policy(settings: PolicyTraining) -> dict[str, Any]:
     """Writes the checkpoint to `settings.out`, and returns what `sst-train policy --json` prints."""
     _check_geometry_named(settings)
     check_unused(settings.out)
-    demos = prepare(open_episodes(settings.data, settings.calibration), settings.rate_hz, settings.seed)
+    recorded = open_episodes(settings.data, settings.calibration, settings.read, select=settings.select)
+    demos = prepare(recorded, settings.rate_hz, settings.seed, settings.hold_out)
     geometry = load_geometry(settings.geometry, heads=False)
     check_backbone(geometry, settings.backbone, settings.config, {"compact": "sst-compact", "mast3r": "sst"})
 

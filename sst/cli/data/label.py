@@ -1,6 +1,6 @@
 """`sst-data label`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -8,6 +8,7 @@ import tyro
 
 from robot.errors import InputError
 from sst.cli.common import Json, show_result
+from sst.data.reading import ReadSettings, Select
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +36,8 @@ class Command:
     """How far the two eyes' disparities may differ, in pixels at a width of 512."""
     min_kept: float = 0.2
     """Skip a frame that keeps a smaller share of its pixels."""
+    select: Select = ()
+    read: ReadSettings = field(default_factory=ReadSettings)
     json: Json = False
 
     def run(self) -> None:
@@ -55,7 +58,9 @@ class Command:
         from sst.data.stereo_video import open_recordings
         from sst.geometry_files import load_geometry
 
-        recordings = open_recordings(self.source, self.every, self.calibration, self.eyes, self.fps)
+        recordings = open_recordings(
+            self.source, self.every, self.calibration, self.eyes, self.fps, self.read, self.select
+        )
         geometry = load_geometry(self.model)
         geometry.model.to("cuda" if torch.cuda.is_available() else "cpu")
         keep = Filter(self.min_confidence, self.max_disagreement, self.min_kept)

@@ -7,8 +7,9 @@ stops it is a `RecordingError`, both from `robot.episode_notices`.
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from robot.episode import Episode
 from sst.data.reading import ReadSettings
@@ -21,3 +22,16 @@ class Layout(NamedTuple):
     # Whether `read` is quick, and reads each episode only as it is indexed. An import then spreads them over the
     # cores, and a bad one loses no other. Each needs a `source` of its own, such as `path / "episode_000003"`.
     dataset: bool = False
+
+
+@dataclass(frozen=True)
+class LazyEpisodes(Sequence[Episode]):
+    """A dataset's episodes, each read when it is indexed."""
+
+    readers: Sequence[Callable[[], Episode]]
+
+    def __len__(self) -> int:
+        return len(self.readers)
+
+    def __getitem__(self, index: Any) -> Any:
+        return LazyEpisodes(self.readers[index]) if isinstance(index, slice) else self.readers[index]()

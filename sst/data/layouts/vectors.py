@@ -45,7 +45,7 @@ def arms_from_vectors(source: Path, vectors: Mapping[str, np.ndarray], settings:
     for key, columns in (part for parts in arms for part in parts):
         if key not in vectors or columns[-1] >= np.prod(vectors[key].shape[1:]):
             raise RecordingError(
-                f"{source} has no column {columns[-1]} in '{key}'. Columns count from 0, and its vectors are: {shapes}.",
+                f"{source} has no column {columns[-1]} in '{key}'. Columns count from 0. Its vectors are: {shapes}.",
                 kinds.NEEDS_SETTING,
             )
     if len({len(vectors[part.key]) for parts in arms for part in parts}) > 1:

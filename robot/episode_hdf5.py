@@ -1,0 +1,41 @@
+"""Opening an episode's HDF5 file, ours or another recorder's."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import h5py
+
+from robot.errors import InputError
+
+
+@contextmanager
+def open_hdf5(path: Path, what: str = "an SST episode") -> Iterator[h5py.File]:
+    """Whatever goes wrong while reading becomes one error that names the file."""
+    if not path.is_file():
+        raise InputError(f"{path} is not a file. Check the path.")
+    try:
+        try:
+            file = h5py.File(path, "r")
+        except OSError as error:
+            if "already open for write" not in str(error):
+                raise
+            file = h5py.File(path, "r", swmr=True)  # Its recorder was killed. This mode cannot notice truncation.
+        with file:
+            yield file
+    except (OSError, RuntimeError, KeyError, ValueError, TypeError, AttributeError) as error:
+        raise InputError(
+            f"{path} is truncated, damaged or not {what} ({error}). "
+            "Copy it again from its source, or move it out of the dataset."
+        ) from error
+
+
+def refuse_links(file: h5py.File, path: Path) -> None:
+    def outside(name: str, link: object) -> str | None:
+        if not isinstance(link, h5py.HardLink):
+            return name
+        item = file[name]
+        return name if isinstance(item, h5py.Dataset) and (item.external or item.is_virtual) else None
+
+    if name := file.visititems_links(outside):
+        raise InputError(f"{path}: {name} is a link, and links are never followed. Store the data in the file itself.")
