@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from robot.ensemble import Ensemble
+from robot.ensemble import Ensemble, Plan, anchor
 from robot.episode import Episode, resample
 from robot.frames import interpolate
-from robot.interfaces import Predictor
+from robot.interfaces import ActionChunk, Predictor
+from robot.keypoints import Keypoints
 from robot.loop import LoopSettings, run_loop
-from robot.observation import Commander
+from robot.observation import Commander, Observation
 from robot.replay import RecordedRobot
 from robot.safety import Limits
 from robot.timing import SAME_TIME_S, locate
@@ -22,6 +23,29 @@ from sst.progress import progress
 HORIZONS_S = {"0.5s": 0.5, "1s": 1.0}
 _HEADLINE = "0.5s"
 _GROUPS = {"held_out": "Held out", "training": "Training"}
+
+
+@dataclass(frozen=True)
+class Prediction:
+    time: float  # Of its image.
+    plan: Plan | None  # None if the chunk was invalid.
+    keypoints: Keypoints | None
+
+
+class _Watched:
+    """A predictor whose answers are kept."""
+
+    def __init__(self, predictor: Predictor) -> None:
+        self._predictor = predictor
+        self.predictions: list[Prediction] = []
+
+    def reset(self) -> None:
+        self._predictor.reset()
+
+    def predict(self, observations: Sequence[Observation]) -> ActionChunk:
+        chunk, seen = self._predictor.predict(observations), observations[-1]
+        self.predictions.append(Prediction(seen.time, anchor(chunk, seen), chunk.keypoints))
+        return chunk
 
 
 @dataclass(frozen=True)
@@ -39,12 +63,21 @@ def evaluate_replay(
     trained_on: Callable[[Episode], bool],
     settings: LoopSettings,
     limits: Limits,
+    show: Callable[[Episode, Sequence[Prediction]], None] | None = None,
+    shown: int = 0,
 ) -> dict[str, Any]:
-    """Mean errors, ready for JSON. Each episode runs whole, whatever `settings.max_duration_s` is."""
-    replays = [
-        _replay(predictor, resample(episode, settings.rate_hz), bool(trained_on(episode)), settings, limits)
-        for episode in progress(episodes, "Replaying", len(episodes))
-    ]
+    """Mean errors, ready for JSON. Each episode runs whole, whatever `settings.max_duration_s` is.
+
+    `show` is given `shown` episodes as they were replayed, with their predictions. Held-out ones are preferred.
+    """
+    trained = [bool(trained_on(episode)) for episode in episodes]
+    chosen = set(np.argsort(trained, kind="stable")[:shown])
+    replays = []
+    for number, recorded in enumerate(progress(episodes, "Replaying", len(episodes))):
+        episode, watched = resample(recorded, settings.rate_hz), _Watched(predictor)
+        replays.append(_replay(watched if number in chosen else predictor, episode, trained[number], settings, limits))
+        if show and number in chosen:
+            show(episode, watched.predictions)
     blocks = {
         "held_out": _block([replay for replay in replays if not replay.trained_on]),
         "training": _block([replay for replay in replays if replay.trained_on]),
