@@ -10,6 +10,7 @@ import yaml
 
 from policies.settings import CompactSettings, SSTSettings
 from robot.errors import InputError
+from sst.data.reading import ReadSettings, Select
 from sst.typed import build
 
 MAX_SIDE = 2048
@@ -18,7 +19,7 @@ MAX_LOADERS = 256
 
 
 @dataclass(frozen=True, kw_only=True)
-class TrainingSettings:
+class RunSettings:
     trains: ClassVar[str]  # The subcommand, which each preset names.
     default_preset: ClassVar[str]
 
@@ -28,10 +29,6 @@ class TrainingSettings:
     """The run's folder. The same command again resumes an unfinished run."""
     config: str = ""
     """A preset's name or a YAML file. Flags override it."""
-    geometry: str | None = None
-    """A geometry model: a run, a MASt3R checkpoint file or a Hub name."""
-    backbone: Literal["compact", "mast3r"] = "compact"
-    """The kind of geometry model that these settings are meant for."""
     size: tuple[int, int] = (144, 256)
     """The working height and width of the images; multiples of 16."""
     steps: int | None = None
@@ -48,8 +45,14 @@ class TrainingSettings:
     """The highest learning rate."""
     weight_decay: float = 1e-4
     """Weight decay."""
-    schedule: Literal["cosine", "linear", "constant"] = "cosine"
-    """After a warm-up, `cosine` decays to zero and `linear` to 1% of the highest rate."""
+    schedule: Literal["cosine", "linear", "linear-epochs", "constant"] = "cosine"
+    """After a warm-up, `cosine` decays to zero and `linear` to 1%; `linear-epochs` does that in `epochs` stairs."""
+    sgd_after: int | None = None
+    """The last step of AdamW, after which SGD takes over."""
+    sgd_lr: float | None = None
+    """The highest learning rate of SGD, on the same schedule. None is `lr`."""
+    ema: float | None = None
+    """The decay of a moving average of the weights, which is then what is validated and saved."""
     clip: float | None = 1.0
     """The largest gradient norm."""
     save_every: int = 500
@@ -64,10 +67,23 @@ class TrainingSettings:
     def __post_init__(self) -> None:
         _check_positive(self, "steps", "epochs", "batch_size", "accumulate", "lr", "clip", "save_every")
         _check(self, "loaders", 0 <= (self.loaders or 0) <= MAX_LOADERS, f"from 0 to {MAX_LOADERS}")
+        _check_positive(self, "sgd_after", "sgd_lr")
+        _check(self, "sgd_after", self.sgd_after is None or self.optimiser == "adamw", "None except with adamw")
+        _check(self, "ema", self.ema is None or 0 < self.ema < 1, "above 0 and under 1")
         _check(self, "weight_decay", 0 <= self.weight_decay <= 1, "from 0 to 1")
         _check(self, "seed", 0 <= self.seed < 2**32, "from 0 to 2^32 - 1")
         fits = all(0 < side <= MAX_SIDE and side % 16 == 0 for side in self.size)
         _check(self, "size", fits, f"a height and a width that are multiples of 16, up to {MAX_SIDE}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingSettings(RunSettings):
+    """For runs that involve a geometry model."""
+
+    geometry: str | None = None
+    """A geometry model: a run, a MASt3R checkpoint file or a Hub name."""
+    backbone: Literal["compact", "mast3r"] = "compact"
+    """The kind of geometry model that these settings are meant for."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,6 +126,10 @@ class PolicyTraining(TrainingSettings):
 
     calibration: tuple[Path, ...] = ()
     """The endoscope's calibration file or files."""
+    select: Select = ()
+    hold_out: tuple[str, ...] = ()
+    """Validate on these episodes, such as tissue=3; or on a tenth of one label's values, such as tissue."""
+    read: ReadSettings = field(default_factory=ReadSettings)
     cache: Path | None = None
     """Where to keep the frozen features, so that runs can share them. By default, `cache` in the run's folder."""
     rate_hz: float | None = None
@@ -154,7 +174,7 @@ def _check_positive(settings: object, *names: str) -> None:
         _check(settings, name, value is None or 0 < value < float("inf"), "positive and finite")
 
 
-S = TypeVar("S", bound=TrainingSettings)
+S = TypeVar("S", bound=RunSettings)
 
 # Two ways to give one length. The value wins unless it is None, so giving the key alone clears the value.
 ALTERNATIVES = {"epochs": "steps", "chunk_steps": "chunk_s"}
@@ -165,7 +185,7 @@ def load_settings(kind: type[S], config: str | None = None, **overrides: Any) ->
     return build(kind, _overlay(read_config(kind, config), overrides), config or kind.default_preset)
 
 
-def read_config(kind: type[TrainingSettings], config: str | None) -> dict[str, Any]:
+def read_config(kind: type[RunSettings], config: str | None) -> dict[str, Any]:
     """A preset's values; or a file's, over the preset that its `config` key names, or else over the default one."""
     config = config or kind.default_preset
     presets = _presets(kind.trains)
@@ -191,7 +211,7 @@ def _presets(trains: str) -> dict[str, dict[str, Any]]:
     return {name: values for name, values in sorted(presets.items()) if values.pop("trains", None) == trains}
 
 
-def _unknown_preset(name: str, kind: type[TrainingSettings], fault: str) -> InputError:
+def _unknown_preset(name: str, kind: type[RunSettings], fault: str) -> InputError:
     presets = list(_presets(kind.trains))
     nearest = "".join(f" Did you mean {match}?" for match in get_close_matches(name, presets, 1))
     return InputError(f"{name} {fault} of `sst-train {kind.trains}`.{nearest} The presets are {', '.join(presets)}.")

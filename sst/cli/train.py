@@ -1,4 +1,4 @@
-"""`sst-train policy` and `sst-train geometry`."""
+"""`sst-train policy`, `sst-train geometry` and `sst-train pose`."""
 
 import argparse
 import sys
@@ -9,10 +9,11 @@ from typing import Any
 import tyro
 
 from sst.cli.common import show_result, user_errors
-from sst.settings import ALTERNATIVES, GeometryTraining, PolicyTraining, TrainingSettings, read_config
+from sst.pose_settings import PoseTraining
+from sst.settings import ALTERNATIVES, GeometryTraining, PolicyTraining, RunSettings, read_config
 from sst.typed import build
 
-KINDS = (PolicyTraining, GeometryTraining)
+KINDS = (PolicyTraining, GeometryTraining, PoseTraining)
 
 
 def main(argv: list[str] | None = None) -> None:
@@ -28,9 +29,14 @@ def main(argv: list[str] | None = None) -> None:
 
             result = train_geometry(settings)
             show_result(result, describe_geometry(result), settings.json)
+        elif isinstance(settings, PoseTraining):
+            from sst.training.pose import describe_pose, train_pose
+
+            result = train_pose(settings)
+            show_result(result, describe_pose(result), settings.json)
 
 
-def parse(argv: list[str]) -> TrainingSettings:
+def parse(argv: list[str]) -> RunSettings:
     """`--config` is read first, because it supplies the other flags' defaults."""
     early = argparse.ArgumentParser("sst-train", add_help=False, allow_abbrev=False)
     early.add_argument("--config")
@@ -47,7 +53,7 @@ def parse(argv: list[str]) -> TrainingSettings:
     return replace(settings, **cleared)
 
 
-def _defaults(kind: type[TrainingSettings], config: str | None) -> TrainingSettings:
+def _defaults(kind: type[RunSettings], config: str | None) -> RunSettings:
     values = read_config(kind, config)
     required = [name for name in ("data", "out") if name not in values]
     defaults = build(kind, dict.fromkeys(required, Path()) | values, values["config"])

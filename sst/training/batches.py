@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from sst.settings import TrainingSettings
+from sst.settings import RunSettings
 
 Gather = Callable[[np.ndarray], Mapping[str, Tensor]]  # From the samples' numbers to a batch.
 
@@ -22,10 +22,21 @@ class MixedIn:
     share: float = 0.0
 
 
+@dataclass(frozen=True)
+class Finale:
+    """Another way to gather, for a share of the steps at the end."""
+
+    gather: Gather
+    share: float
+
+
 class Batches(Dataset):
     """Item n is the list of batches, one for each accumulation, that follows n steps."""
 
-    def __init__(self, gather: Gather, samples: int, mixed_in: MixedIn, settings: TrainingSettings) -> None:
+    def __init__(
+        self, gather: Gather, samples: int, mixed_in: MixedIn, settings: RunSettings, finale: Finale | None = None
+    ) -> None:
+        self.finale = finale or Finale(gather, 0.0)
         self.gather, self.share, self.seed = gather, mixed_in.share, settings.seed
         self.main, self.second = _Shuffle(samples, self.seed, 0), _Shuffle(mixed_in.samples, self.seed, 1)
         self.accumulate, self.per_step = settings.accumulate, settings.accumulate * settings.batch_size
@@ -34,7 +45,8 @@ class Batches(Dataset):
     def __getitem__(self, done: int) -> list[Mapping[str, Tensor]]:
         seed_torch(self.seed, done, 0)
         samples = np.array([self._sample(place) for place in range(done * self.per_step, (done + 1) * self.per_step)])
-        return [self.gather(some) for some in np.split(samples, self.accumulate)]
+        gather = self.gather if done < self.steps * (1 - self.finale.share) else self.finale.gather
+        return [gather(some) for some in np.split(samples, self.accumulate)]
 
     def _sample(self, place: int) -> int:
         mixed_in = int(place * self.share)

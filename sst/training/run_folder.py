@@ -13,7 +13,7 @@ from robot.errors import InputError
 from sst.files import write_json
 from sst.model_files import read_json, reading
 from sst.progress import note
-from sst.settings import TrainingSettings
+from sst.settings import RunSettings
 
 VERSION = 1
 RECORD = "run.json"
@@ -21,7 +21,7 @@ RESUME = "resume.safetensors"
 _FIRST_FILES = {".lock", f".{RECORD}.partial"}
 # These may change on resuming: inputs are compared by content, and the rest affect the weights by rounding at most.
 _FREE = {"data", "real", "geometry", "calibration", "out", "cache", "config", "json", "save_every"}
-_FREE |= {"loaders", "gradient_checkpointing"}
+_FREE |= {"pose", "loaders", "gradient_checkpointing"}
 
 
 def is_finished(folder: Path) -> bool:
@@ -53,7 +53,7 @@ def check_saved(folder: Path, description: str, trains: str) -> None:
 
 
 @contextmanager
-def claim(settings: TrainingSettings, inputs: Mapping[str, str]) -> Iterator[None]:
+def claim(settings: RunSettings, inputs: Mapping[str, str]) -> Iterator[None]:
     """Hold the folder for this run, and mark it finished if the block ends well. `inputs` are digests, by name."""
     folder = settings.out
     check_unused(folder)

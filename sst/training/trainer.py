@@ -7,7 +7,7 @@ weights, the optimiser's state and that number.
 import json
 import math
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import chain
@@ -28,10 +28,12 @@ from robot.errors import InputError
 from sst.files import write_json
 from sst.model_files import reading, write_tensors
 from sst.progress import note, progress
-from sst.settings import TrainingSettings
-from sst.training.batches import Batches, Gather, MixedIn, seed_torch
+from sst.settings import RunSettings
+from sst.training.average import Average
+from sst.training.batches import Batches, Finale, Gather, MixedIn, seed_torch
 from sst.training.muon import Muon
 from sst.training.run_folder import RESUME
+from sst.training.switching import AdamWThenSGD
 
 HISTORY = "history.json"
 LOG_EVERY = 10
@@ -52,22 +54,24 @@ class Job:
     autocast: bool = False  # Only for losses that carry no coordinates: bfloat16 rounds 100 mm to 0.5 mm.
     slow_samples: bool = False  # Whether `gather` decodes files, so that a GPU needs worker processes.
     mixed_in: MixedIn = field(default_factory=MixedIn)
+    finale: Finale | None = None
 
 
 def device() -> torch.device:
     return PartialState().device
 
 
-def train(job: Job, settings: TrainingSettings) -> tuple[int, dict[str, float]]:
+def train(job: Job, settings: RunSettings) -> tuple[int, dict[str, float]]:
     """Train in a claimed run folder. Returns the number of steps and the last validation."""
     keep_freed_memory()
-    plan = Batches(job.gather, job.samples, job.mixed_in, settings)
+    plan = Batches(job.gather, job.samples, job.mixed_in, settings, job.finale)
     steps = plan.steps
     accelerator = Accelerator()
     model = job.model.to(accelerator.device).train()
     parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
     optimiser = _optimiser(parameters, settings)
-    start, history = _restore(settings.out / RESUME, model, optimiser)
+    average = Average(_weights(model), settings.ema)
+    start, history = _restore(settings.out / RESUME, model, average, optimiser)
     objective, stepper = accelerator.prepare(_Objective(job, accelerator.device), optimiser)
     loader = DataLoader(plan, None, sampler=range(start, steps), num_workers=_loaders(job, settings))
     losses: list[float] = []
@@ -76,11 +80,14 @@ def train(job: Job, settings: TrainingSettings) -> tuple[int, dict[str, float]]:
         for step, batches in enumerate(progress(loader, "Training", steps - start), start + 1):
             seed_torch(settings.seed, step, 1)
             optimiser.param_groups[0]["lr"] = learning_rate(settings, step, steps)
+            if isinstance(optimiser, AdamWThenSGD):
+                optimiser.switched = _uses_sgd(settings, step)
             loss = sum(_add_gradients(accelerator, objective, batch, 1 / len(batches)) for batch in batches)
             if settings.clip is not None:
                 nn.utils.clip_grad_norm_(parameters, settings.clip, foreach=True)
             stepper.step()
             stepper.zero_grad()
+            average.update(step)
             losses.append(float(loss))
 
             saving = step % settings.save_every == 0 or step == steps
@@ -91,33 +98,44 @@ def train(job: Job, settings: TrainingSettings) -> tuple[int, dict[str, float]]:
                 _log(history, board, "loss", step, {"loss": float(np.mean(losses))})
                 losses.clear()
             if saving:
-                _log(history, board, "validation", step, _validate(job))
+                with average.applied():
+                    _log(history, board, "validation", step, _validate(job))
+                    job.export()
                 last = history["loss"][-1] | history["validation"][-1]
                 note(f"Step {step}: " + ", ".join(f"{name} {x:.4g}" for name, x in last.items() if name != "step"))
-                job.export()
                 write_json(settings.out / HISTORY, history)
-                _save(settings.out / RESUME, model, optimiser, history)
+                _save(settings.out / RESUME, model, average, optimiser, history)
     return steps, {name: value for name, value in history["validation"][-1].items() if name != "step"}
 
 
-def learning_rate(settings: TrainingSettings, step: int, steps: int) -> float:
+def learning_rate(settings: RunSettings, step: int, steps: int) -> float:
     """Steps count from 1."""
+    highest = settings.sgd_lr if settings.sgd_lr and _uses_sgd(settings, step) else settings.lr
     if settings.schedule == "constant":
-        return settings.lr
+        return highest
+    warm_up = min(WARM_UP * steps, LONGEST_LINEAR_WARM_UP)
     if settings.schedule == "linear":
-        warm_up = min(WARM_UP * steps, LONGEST_LINEAR_WARM_UP)
-        return settings.lr * float(np.interp(step, [0, warm_up, steps], [0, 1, LAST_LINEAR_RATE]))
-    return settings.lr * min(1.0, step / (WARM_UP * steps)) * (1 + math.cos(math.pi * (step - 1) / steps)) / 2
+        return highest * float(np.interp(step, [0, warm_up, steps], [0, 1, LAST_LINEAR_RATE]))
+    if settings.schedule == "linear-epochs":
+        done = (step - 1) * settings.epochs // steps / settings.epochs
+        return highest * min(1.0, step / warm_up) * (1 - done * (1 - LAST_LINEAR_RATE))
+    return highest * min(1.0, step / (WARM_UP * steps)) * (1 + math.cos(math.pi * (step - 1) / steps)) / 2
 
 
-def _optimiser(parameters: list[nn.Parameter], settings: TrainingSettings) -> torch.optim.Optimizer:
+def _uses_sgd(settings: RunSettings, step: int) -> bool:
+    return settings.sgd_after is not None and step > settings.sgd_after
+
+
+def _optimiser(parameters: list[nn.Parameter], settings: RunSettings) -> torch.optim.Optimizer:
     if settings.optimiser == "muon":
         return Muon(parameters, settings.lr, weight_decay=settings.weight_decay)
+    if settings.sgd_after is not None:
+        return AdamWThenSGD(parameters, settings.lr, weight_decay=settings.weight_decay, fused=True)
     kind = torch.optim.AdamW if settings.optimiser == "adamw" else torch.optim.Adam
     return kind(parameters, settings.lr, weight_decay=settings.weight_decay, fused=True)
 
 
-def _loaders(job: Job, settings: TrainingSettings) -> int:
+def _loaders(job: Job, settings: RunSettings) -> int:
     if settings.loaders is not None:
         return settings.loaders
     return min(8, (os.cpu_count() or 1) - 1) if job.slow_samples and device().type != "cpu" else 0
@@ -168,23 +186,23 @@ def _log(history: History, board: SummaryWriter, section: str, step: int, values
         board.add_scalar(f"{section}/{name}", value, step)
 
 
-def _weights(model: nn.Module) -> Sequence[tuple[str, Tensor]]:
-    return list(chain(model.named_parameters(), model.named_buffers()))
+def _weights(model: nn.Module) -> dict[str, Tensor]:
+    return dict(chain(model.named_parameters(), model.named_buffers()))
 
 
-def _save(path: Path, model: nn.Module, optimiser: torch.optim.Optimizer, history: History) -> None:
-    tensors = dict(_weights(model))
+def _save(path: Path, model: nn.Module, average: Average, optimiser: torch.optim.Optimizer, history: History) -> None:
+    tensors = _weights(model) | average.tensors
     for name, parameter in model.named_parameters():
         tensors |= {f"{name}/{key}": value for key, value in optimiser.state.get(parameter, {}).items()}
     write_tensors(path, tensors, {"history": json.dumps(history)})
 
 
 @torch.no_grad()
-def _restore(path: Path, model: nn.Module, optimiser: torch.optim.Optimizer) -> tuple[int, History]:
+def _restore(path: Path, model: nn.Module, average: Average, optimiser: torch.optim.Optimizer) -> tuple[int, History]:
     if not path.exists():
         return 0, {"loss": [], "validation": []}
     with reading(path), safe_open(path, "pt") as file:
-        weights = dict(_weights(model))
+        weights = _weights(model) | average.tensors
         for name, tensor in weights.items():
             tensor.copy_(file.get_tensor(name))
         for entry in set(file.keys()) - set(weights):

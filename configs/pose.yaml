@@ -1,0 +1,15 @@
+# Instrument keypoints for a CPU's budget: size n without its stride-8 head, and with our dense losses.
+trains: pose
+size: [288, 512]
+steps: 6000
+batch_size: 8
+optimiser: muon
+lr: 4.0e-3
+weight_decay: 0.03
+schedule: linear
+clip: 10.0
+save_every: 500
+split: {hold_out: 0.02}
+model: {scale: n, strides: [16, 32], keypoint_width: 96}
+loss: {keypoints: 12, confidence: 0, occlusion: 1, distance: 12, heat: 4, parts: 4}
+augment: {mosaic: 0.15, mixup: 0.0, scale: 0.25, hsv: [0.015, 0.4, 0.3]}
