@@ -7,6 +7,7 @@ import numpy as np
 from robot.episode import Episode
 from robot.episode_notices import MISSING_EYE, NO_IMAGES
 from robot.observation import LEFT, RIGHT
+from robot.timing import nearest
 from sst.data.checks.arms import travel_m
 from sst.data.checks.film import Film
 from sst.data.checks.findings import FROZEN, IDENTICAL_EYES, Finding
@@ -29,22 +30,27 @@ def camera_findings(episode: Episode, films: Mapping[str, Film], lag_s: float = 
     if len(present) == 1:
         message = f"It has images from the {present[0]} eye only. Restore the other eye's, or record it again."
         return [Finding(MISSING_EYE, message, "blocking")]
-    findings = picture_findings(films[LEFT].thumbnails, films[RIGHT].thumbnails)
+    left, right = films[LEFT], films[RIGHT]
+    findings = picture_findings(left.thumbnails, right.thumbnails[nearest(right.time, left.time)])
     if not any(finding.kind == MISSING_EYE for finding in findings):
         findings += _frozen_eyes(episode, films, lag_s)
-    return findings + [x for name in films if name not in EYES for x in _frozen_wrist(episode, name, films[name], lag_s)]
+    return findings + [
+        x for name in films if name not in EYES for x in _frozen_wrist(episode, name, films[name], lag_s)
+    ]
 
 
 def picture_findings(left: np.ndarray, right: np.ndarray) -> list[Finding]:
-    """From each eye's (N, pixels) thumbnails."""
+    """From each eye's (N, pixels) thumbnails of the same moments."""
     blank = {eye: all(x.std() < _FLAT for x in frames) for eye, frames in zip(EYES, (left, right), strict=True)}
     if all(blank.values()):
         return [Finding(NO_IMAGES, "Both eyes show one flat colour throughout. Check the light and the video cables.")]
     for eye in EYES:
         if blank[eye]:
-            message = f"The {eye} eye is missing: it shows one flat colour throughout. Check its cable, and record again."
+            message = (
+                f"The {eye} eye is missing: it shows one flat colour throughout. Check its cable, and record again."
+            )
             return [Finding(MISSING_EYE, message, "blocking", eye)]
-    if len(left) == len(right) and np.mean([_same(a, b) for a, b in zip(left, right, strict=True)]) > 0.9:
+    if np.mean([_same(a, b) for a, b in zip(left, right, strict=True)]) > 0.9:
         message = (
             "The left and right eyes are identical, so they show no depth. One camera was recorded twice: check the "
             "two eyes' topics or files."

@@ -38,7 +38,9 @@ def eye_order_findings(pairs: Sequence[Pair], later: Sequence[np.ndarray] = ()) 
 def _nearness_votes(pairs: Sequence[Pair], later: Sequence[np.ndarray]) -> list[bool]:
     """For each moment that can tell: is what moves nearer than what the same pixels show at other moments?"""
     greys = np.stack([to_grey(left, _WIDTH) for left, _ in pairs])
-    disparities = np.stack([_disparity(grey, to_grey(pair[1], _WIDTH)) for grey, pair in zip(greys, pairs, strict=True)])
+    disparities = np.stack(
+        [_disparity(grey, to_grey(pair[1], _WIDTH)) for grey, pair in zip(greys, pairs, strict=True)]
+    )
     flows = np.stack([optical_flow(grey, to_grey(rgb, _WIDTH)) for grey, rgb in zip(greys, later, strict=True)])
     moving = np.linalg.norm(flows, axis=-1) > _MOVED_PX
     votes = []

@@ -48,5 +48,7 @@ def grouped(findings: Iterable[Finding]) -> list[Group]:
     """The gravest first."""
     groups: dict[tuple[int, str, str], list[Finding]] = {}
     for finding in findings:
-        groups.setdefault((get_args(Severity).index(finding.severity), finding.kind, finding.subject), []).append(finding)
+        groups.setdefault((get_args(Severity).index(finding.severity), finding.kind, finding.subject), []).append(
+            finding
+        )
     return [Group(groups[key]) for key in sorted(groups)]
