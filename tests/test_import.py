@@ -10,11 +10,13 @@ from motion import START_NS, STEPS, assert_same_motion, known_motion
 from stereo_rig import make_rig
 
 from robot.episode import CameraTrack
+from robot.episode_file import read_episode
 from robot.errors import InputError
 from sst.cli.data import main
 from sst.data import importing
 from sst.data.demonstrations import prepare
 from sst.data.episodes import open_episodes
+from sst.data.reading import ReadSettings
 from sst.data.stereo_video import open_recordings
 
 PLACES = ["tissue_1/1_grasp/a", "tissue_1/2_cut_recovery/a", "tissue_2/1_grasp/a", "tissue_3/2_cut/a"]
@@ -105,7 +107,9 @@ def test_a_refused_import_does_not_bind_the_folder(tmp_path, out, run_json, refu
     command = main, "import", files.write_act(tmp_path / "task", MOTIONS[0]), "--out", out
     assert "--read.measured" in refusal(*command)
     assert run_json(*command, *files.ACT_FLAGS)["imported"] == 1
-    assert (out / "episode_0.hdf5.h5").exists()
+    assert read_episode(out / "episode_0.hdf5.h5").info.pose_frame == "unknown"
+    (named,) = open_episodes(out, settings=ReadSettings(pose_frame="ECM", arms=("PSM2",)))
+    assert (named.info.pose_frame, list(named.arms)) == ("ECM", ["PSM2"])
 
 
 def test_folders_that_are_not_its_own_are_left_alone(command, source, out, run_json, refusal):

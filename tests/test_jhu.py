@@ -148,7 +148,7 @@ def rename_column(folder, old, new):
         (lambda f: cut_table(f, -300), "line 41: .* cut short"),
         (lambda f: cut_table(f, 0), "no header"),
         (lambda f: rename_column(f, "psm1_pose.position.z", "other"), "no column 'psm1_pose.position.z'"),
-        (lambda f: rename_column(f, "suj1_pose.position.x", "camera_source"), "no row whose camera_source is left"),
+        (lambda f: rename_column(f, "suj1_pose.position.x", "camera_source"), "line 2: camera_source must be one of"),
         (lambda f: (f / f"left_img_dir/frame{START_NS}_left.jpg").touch(), "some by their time stamp"),
     ],
 )

@@ -111,7 +111,10 @@ class _Importer:
     selection: Selection
 
     def jobs(self) -> Iterator[_Job]:
+        claimed: dict[Path, Path] = {}
         for source, layout in find_sources(self.root):
+            if (other := claimed.setdefault(target := self._target(source), source)) != source:
+                raise InputError(f"{other} and {source} would both become {target}. Rename one, or import them apart.")
             number = all_layouts().index(layout)
             if layout.dataset and not isinstance(episodes := read_source(source, layout, self.read), Refused):
                 signature = _signature(source)
@@ -131,12 +134,13 @@ class _Importer:
             return [episodes]
         indices = range(len(episodes)) if job.index is None else [job.index]
         found = (read_one(job.source, episodes, index) for index in indices)
-        return [x if isinstance(x, Refused) else self._store(x, signature) for x in found]
+        return [x if isinstance(x, Refused) else self._store(x, job.source, signature) for x in found]
 
-    def _store(self, episode: Episode, signature: str) -> _Done | Refused:
+    def _store(self, episode: Episode, found_at: Path, signature: str) -> _Done | Refused:
         if not self.selection.takes(labels_of(episode.info)):
             return self._done(episode.source, UNSELECTED, episode)
-        target = self._target(episode.source)
+        # A dataset's inner folders are not repeated, or the copy would be taken for that layout.
+        target = self._target(found_at if episode.source == found_at else found_at / episode.source.name)
         try:
             stored = _stored_signature(target)
             if stored == signature:

@@ -89,7 +89,9 @@ class Table:
 
     def blank(self, name: str) -> bool:
         """Whether this column is absent, or every cell of it is empty."""
-        return name not in self or (name not in self._worded and np.isnan(self._values[:, self._columns[name]]).all())
+        return name not in self._worded and (
+            name not in self or bool(np.isnan(self._values[:, self._columns[name]]).all())
+        )
 
     def numbers(self, names: Sequence[str]) -> np.ndarray:
         """(rows, len(names)) finite numbers."""

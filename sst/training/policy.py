@@ -17,6 +17,7 @@ from robot.errors import InputError
 from robot.safety import Limits
 from robot.stereo_view import StereoView
 from sst.checkpoint import START_IMAGES, Checkpoint, make_policy, save_checkpoint
+from sst.data.checks import refuse_blocking
 from sst.data.demonstrations import Demonstrations, prepare
 from sst.data.episodes import open_episodes
 from sst.data.feature_cache import FeatureCache
@@ -41,6 +42,8 @@ def train_policy(settings: PolicyTraining) -> dict[str, Any]:
     check_unused(settings.out)
     recorded = open_episodes(settings.data, settings.calibration, settings.read, select=settings.select)
     demos = prepare(recorded, settings.rate_hz, settings.seed, settings.hold_out)
+    used = {episode.source for episode in demos.training + demos.validation}
+    refuse_blocking(episode for episode in recorded if episode.source in used)
     geometry = load_geometry(settings.geometry, heads=False)
     check_backbone(geometry, settings.backbone, settings.config, {"compact": "sst-compact", "mast3r": "sst"})
 

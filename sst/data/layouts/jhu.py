@@ -22,6 +22,7 @@ from sst.data.reading import ReadSettings
 
 TABLE = "ee_csv.csv"
 FOLDERS = {LEFT: "left_img_dir", RIGHT: "right_img_dir", "wrist_psm1": "endo_psm1", "wrist_psm2": "endo_psm2"}
+_ORIGINS = (LEFT, RIGHT, "psm1", "psm2", "psm3")
 _IMAGE = re.compile(r"(?:frame)?(\d{1,19})_\w+\.(?:jpe?g|png)", re.I)
 _LEAST_STAMP = 10**9  # A smaller number in an image's name counts frames.
 
@@ -89,6 +90,7 @@ def _by_stamp(folder: Path, rows: Kinematics, images: Mapping[str, _Images]) -> 
     """
     table, stamps = rows.table, rows.stamps
     origins = np.char.lower(table.texts.get(CAMERA_COLUMN, [LEFT] * len(table)))
+    table.require(np.isin(origins, _ORIGINS), f"{CAMERA_COLUMN} must be one of {', '.join(_ORIGINS)}.")
     repeats = np.append(False, (stamps[1:] == stamps[:-1]) & (origins[1:] == origins[:-1]))
     cutting = int(repeats[::-1].argmin())
     kept = np.flatnonzero(origins[: len(table) - cutting] == LEFT)

@@ -19,6 +19,8 @@ def about_episode(source: Path) -> About:
     if (source / _CLICKS).is_file():
         try:
             points = Table(source / _CLICKS, "x", "[xy]$").numbers(["x", "y"])
+            if len(points) not in (1, 2):
+                raise InputError(f"{source / _CLICKS} has {len(points)} points, not an entry and an exit.")
             labels |= {name: f"{x:g} {y:g}" for name, (x, y) in zip(("entry_px", "exit_px"), points, strict=False)}
         except InputError as error:
             notices.append(Notice(LABEL_LEFT_OUT, f"Leaving out the needle's points. {error}"))

@@ -44,11 +44,10 @@ def _episode(task: Path, trial: Path, settings: ReadSettings) -> Episode:
         raise RecordingError(f"{trial} {found} frames, so they cannot be paired. Copy them again.", kinds.UNPAIRED)
     if max(counts) > steps:
         notices.append(Notice(kinds.TRIMMED, f"It {found} frames. Leaving out those after the first {steps}."))
-    name, _, code = trial.stem.rpartition("_")
-    labels = {"subject": code[:1], "trial": code[1:]} | _grades(task, trial) | _gestures(task, trial)
+    labels = _labels(task, trial, notices)
     time = np.arange(steps) / RATE_HZ
     return make_episode(
-        About(trial, (name or code).lower(), labels=labels, notices=notices),
+        About(trial, trial.stem.rsplit("_", 1)[0].lower(), labels=labels, notices=notices),
         settings,
         time,
         arms_from_vectors(trial, {"kinematics": rows[:steps]}, settings),
@@ -83,27 +82,33 @@ def _kinematics(path: Path) -> np.ndarray:
     return np.array(rows)
 
 
-def _grades(task: Path, trial: Path) -> dict[str, str]:
-    for path in sorted(task.glob("meta_file_*.txt")):
-        for number, words in _lines(path):
-            if "�" in words[0] or "\0" in words[0]:
-                raise RecordingError(f"{path}, line {number}: it is not text in UTF-8. Copy the file again.")
-            if words[0].lower() == trial.stem.lower():
-                if len(words) < 3 or words[1].upper() not in ("N", "I", "E") or np.isnan(finite_or_nan(words[2])):
-                    raise RecordingError(f"{path}, line {number}: the trial needs a skill, N, I or E, and a score.")
-                return {"skill": words[1].upper(), "score": f"{finite_or_nan(words[2]):g}"}
+def _labels(task: Path, trial: Path, notices: list[Notice]) -> dict[str, str]:
+    """A file of labels may be absent, but one that is there should say something of this trial."""
+    code = trial.stem.rpartition("_")[2]
+    labels = {"subject": code[:1], "trial": code[1:]}
+    for path in [*sorted(task.glob("meta_file_*.txt")), task / "transcriptions" / trial.name]:
+        if path.exists():
+            labels |= (found := _gestures(path) if path.name == trial.name else _grades(path, trial.stem))
+            notices += [] if found else [Notice(kinds.LABEL_LEFT_OUT, f"{path} has no labels for it.")]
+    return labels
+
+
+def _grades(path: Path, trial: str) -> dict[str, str]:
+    for number, words in _lines(path):
+        if words[0].lower() == trial.lower():
+            if len(words) != 9 or words[1].upper() not in ("N", "I", "E") or np.isnan(finite_or_nan(words[2])):
+                raise RecordingError(f"{path}, line {number}: expected a trial, a skill (N, I or E) and seven scores.")
+            return {"skill": words[1].upper(), "score": f"{finite_or_nan(words[2]):g}"}
     return {}
 
 
-def _gestures(task: Path, trial: Path) -> dict[str, str]:
-    if not (path := task / "transcriptions" / trial.name).exists():
-        return {}
+def _gestures(path: Path) -> dict[str, str]:
     spans = []
     for number, words in _lines(path):
         if not (match := re.fullmatch(r"([0-9]+) ([0-9]+) (G[0-9]+)", " ".join(words).upper())):
             raise RecordingError(f"{path}, line {number}: expected a first frame, a last one and a gesture such as G1.")
         spans.append("{2}:{0}-{1}".format(*match.groups()))
-    return {"gestures": " ".join(spans)}
+    return {"gestures": " ".join(spans)} if spans else {}
 
 
 LAYOUT = Layout("JIGSAWS task folders", lambda path: (path / _TRIALS).is_dir(), _read, dataset=True)
