@@ -1,3 +1,4 @@
+import json
 import pickle
 import random
 import tracemalloc
@@ -25,7 +26,7 @@ from scipy.spatial.transform import Rotation
 
 from robot.episode_notices import BLOCKING
 from robot.errors import InputError
-from sst.cli import train
+from sst.cli import data, train
 from sst.data.episodes import open_episodes
 from sst.data.reading import ReadSettings
 
@@ -78,6 +79,14 @@ def test_every_release_and_storage_gives_the_same_motion(tmp_path, release, stor
     assert sorted(tmp_path.rglob("*")) == before
     if storage != "bag":
         assert_same_motion(read(next(path.glob(f"*.{storage}*"))))
+
+
+def test_import_keeps_the_motion_and_the_jpeg_frames(tmp_path, run_json):
+    write_bag(tmp_path / "bags" / "a", MOTION, storage="mcap")
+    run_json(data.main, "import", tmp_path / "bags", "--out", tmp_path / "demos", "--workers", 1)
+    episode = read(tmp_path / "demos")
+    assert_same_motion(episode)
+    assert list(episode.cameras["left"].frames) == MOTION.cameras["left"].frames
 
 
 @pytest.mark.parametrize("storage", ["mcap", "db3"])
@@ -247,8 +256,8 @@ def test_frames_stay_on_disk_and_are_read_once_in_order_or_singly_in_any(tmp_pat
     padded = [MOTION.cameras["left"].frames[0] + bytes([n]) * 60_000 for n in range(count)]
     messages = pose_messages("/PSM1/measured_cp", stamps[[0, -1]], arm.measured_pose[:2])
     for topic in EYES.values():
-        for at, data in zip(stamps.tolist(), padded, strict=True):
-            fields = {"format": "jpeg", "data": np.frombuffer(data, np.uint8)}
+        for at, jpeg in zip(stamps.tolist(), padded, strict=True):
+            fields = {"format": "jpeg", "data": np.frombuffer(jpeg, np.uint8)}
             messages.append(JPEGS[0]._replace(topic=topic, at_ns=at, stamp_ns=at, fields=fields))
     path = write_messages(tmp_path / ("a.bag" if storage == "bag" else "a"), messages, storage)
     read(write_bag(tmp_path / f"warm{path.suffix}", MOTION, storage=storage))
@@ -274,9 +283,9 @@ def test_a_truncated_bag_is_refused(tmp_path, storage, share):
 
 
 def test_the_bag_of_a_killed_recorder_is_refused_with_its_remedy(tmp_path, refusal):
-    data = write_bag(tmp_path / "a.bag", MOTION).read_bytes()
-    at = data.index(b"index_pos=") + 10
-    (tmp_path / "b.bag.active").write_bytes(data[:at] + bytes(8) + data[at + 8 :])
+    whole = write_bag(tmp_path / "a.bag", MOTION).read_bytes()
+    at = whole.index(b"index_pos=") + 10
+    (tmp_path / "b.bag.active").write_bytes(whole[:at] + bytes(8) + whole[at + 8 :])
     message = refusal(train.main, "policy", "--data", tmp_path, "--out", tmp_path / "run")
     assert "b.bag.active" in message and "not indexed" in message and "rosbag reindex" in message
 
@@ -289,7 +298,8 @@ def test_the_bag_of_a_killed_recorder_is_refused_with_its_remedy(tmp_path, refus
         read(folder)
 
 
-def test_the_real_bag_is_read_but_has_nothing_to_train_on(samples, refusal, tmp_path):
+def test_the_real_bag_is_read_but_has_nothing_to_train_on(samples, refusal, capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     path = samples / "rosbag" / "pitch_exp_traj_01_test_cropped.bag"
     episode = read(path)
     arm = episode.arms["PSM2"]
@@ -300,6 +310,9 @@ def test_the_real_bag_is_read_but_has_nothing_to_train_on(samples, refusal, tmp_
     assert np.abs(np.diff(arm.measured_pose, axis=0)).max() < 0.1  # Though its quaternion changes sign 29 times.
     message = refusal(train.main, "policy", "--data", path, "--out", tmp_path / "run")
     assert path.name in message and "no images" in message and "no jaw" in message
+    with pytest.raises(SystemExit, match="1"):
+        data.main(["check", str(path), "--json"])
+    assert {"no-images", "no-jaw"} <= {finding["kind"] for finding in json.loads(capsys.readouterr().out)["findings"]}
 
 
 @pytest.mark.parametrize("name", ["ros2_mcap_talker", "ros2_sqlite3_talker"])

@@ -72,7 +72,7 @@ class Scenes:
         steps = np.arange(len(episode))
         if self.cloud_period_s:
             steps = np.unique((episode.time - episode.time[0]) // self.cloud_period_s, return_index=True)[1]
-        for step in steps:
+        for step in map(int, steps):
             points, colours = _cloud(self.geometry, view, episode.rgb(LEFT, step), episode.rgb(RIGHT, step))
             if root == "poses":
                 points = transform_points(ENDOSCOPE_FROM_OPENCV, points)
