@@ -13,6 +13,7 @@ from robot.eye_alignment import MIN_MATCHES, EyeAlignment, Pair
 from robot.rectifier import Rectifier, field_aspect
 
 SEARCHED = (-0.094, 0.281)  # The disparities that the compact model searches, in widths.
+_USUAL_LEAST = -0.03  # It learns from few below this, so where a pattern repeats it takes them for greater ones.
 TISSUE_M = (0.03, 0.2)
 # A typical endoscope, which sets the scale of normalised space.
 _FOCAL_WIDTHS, _BASELINE_M, _DISTANCE_M = 0.9, 0.005, 0.07
@@ -78,7 +79,7 @@ class StereoView:
         per_pixel, at_zero = plain.pixel_to_point[3, 2:]  # Inverse depth is linear in disparity.
         span = (1 / np.array(TISSUE_M[::-1]) - at_zero) / per_pixel / size[1]
         # Rectified frames are left as they are if they allow it, and a wide rig does not look at tissue.
-        if not _searched(span) and (not plain._rectifier or np.ptp(span) > np.ptp(SEARCHED)):
+        if not _usual(span) and (not plain._rectifier or np.ptp(span) > np.ptp(SEARCHED)):
             span = plain.span(matches())
         return cls(input_size, size, calibration, shift_px=_shift(span, size))
 
@@ -152,13 +153,14 @@ def _mapped(affine: np.ndarray, pixels: np.ndarray) -> np.ndarray:
     return pixels @ affine[:2, :2].T + affine[:2, 2]
 
 
-def _searched(span: np.ndarray) -> bool:
-    return bool(SEARCHED[0] <= span[0] and span[1] <= SEARCHED[1])
+def _usual(span: np.ndarray) -> bool:
+    return bool(_USUAL_LEAST <= span[0] and span[1] <= SEARCHED[1])
 
 
 def _shift(span: np.ndarray, size: Size) -> int:
-    """None for disparities that are searched already; otherwise the one that puts them in the middle."""
-    return 0 if _searched(span) else round(float(span.mean() - np.mean(SEARCHED)) * size[1])
+    """Low disparities rise to the usual ones, and high ones fall. Neither goes past the middle of `SEARCHED`."""
+    to_middle, to_usual = float(span.mean() - np.mean(SEARCHED)), min(float(span[0]) - _USUAL_LEAST, 0)
+    return 0 if _usual(span) else round(max(to_middle, to_usual) * size[1])
 
 
 def _normalised_space(input_size: Size, size: Size) -> np.ndarray:

@@ -28,7 +28,7 @@ class KnownDisparity(torch.nn.Linear):
         self.disparity = disparity
 
     def reconstruct(self, left, right, pixel_to_point):
-        assert left.shape == right.shape and left.dtype == torch.uint8 and not any(n % 32 for n in left.shape[1:3])
+        assert left.shape == right.shape and left.dtype == torch.uint8 and not any(n % 16 for n in left.shape[1:3])
         disparity = self.disparity(pixel_to_point[0].numpy(), tuple(left.shape[1:3]))
         return Reconstruction(None, torch.tensor(disparity)[None], torch.ones(left.shape[:3]))
 

@@ -76,7 +76,7 @@ def test_tissue_stays_in_the_search_range_however_the_eyes_converge(focal, centr
 
 def test_a_rectified_converged_pair_is_shifted_only_if_its_scene_needs_it():
     rig = converged(230, 40)
-    for disparity, shifted in (((-20, 0), False), ((-36, -28), True)):
+    for disparity, shifted in (((-6, 10), False), ((-20, 0), True), ((-36, -28), True)):
         pair = mottled_pair(size=SIZE, disparity=disparity)
         view = StereoView.fit(SIZE, SIZE, rig, partial(pooled_matches, [pair], SIZE))
         seen = view(*pair)
