@@ -86,6 +86,15 @@ def test_our_reader_gets_everything_back(tmp_path, export):
     assert back[1].info.calibration is back[1].endoscope_pose is back[1].arms["PSM1"].joints is None
 
 
+def test_the_motion_outlives_a_tool_that_drops_our_column(tmp_path, export):
+    export(store(tmp_path / "in", SHORT))
+    table = tmp_path / "out/meta/episodes/chunk-000/file-000.parquet"
+    pq.write_table(pq.read_table(table).drop_columns("sst/episode"), table)
+    (episode,) = open_episodes(tmp_path / "out")
+    assert_same_motion(episode, SHORT)
+    assert {notice.kind for notice in episode.info.notices} == {"no-pose-frame", "label-left-out"}
+
+
 def test_another_layout_in_parallel_at_another_rate(tmp_path, export):
     motions = [described(known_motion(seed, 9), task=task) for seed, task in enumerate("aba")]
     export(write_lerobot(tmp_path / "in", motions), "--fps", 15, "--workers", 2, "--select", "task=a")

@@ -189,6 +189,12 @@ def test_splits_become_labels_only_where_they_can_be_believed(tmp_path, splits, 
     assert ("label-left-out" in kinds_of(episodes[0])) == doubted
 
 
+def test_a_task_that_is_not_listed_is_reported(tmp_path):
+    (write_lerobot(tmp_path, [SHORT]) / "meta/tasks.jsonl").write_text("")
+    (episode,) = open_episodes(tmp_path)
+    assert episode.info.task == "unknown" and kinds_of(episode) == {"label-left-out"}
+
+
 def test_a_missing_or_short_video_costs_only_its_episode_or_its_wrist(tmp_path):
     write_lerobot(tmp_path, [SHORT] * 4, site=sites.obuda)
 

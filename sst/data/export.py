@@ -133,7 +133,8 @@ def _plan(episodes: Iterable[Episode], fps: int | None, cameras: Sequence[str] |
             f"images of [{', '.join(map(size_text, found.values()))}]": apart,
         }
 
-    first, expected, rates, notices, extras = None, {}, [], [], {}
+    first, expected, rates, notices = None, {}, [], []
+    extras: dict[str, np.ndarray] = {}
     for episode in episodes:
         found = facts(episode)
         if first is None:
@@ -156,7 +157,7 @@ def _plan(episodes: Iterable[Episode], fps: int | None, cameras: Sequence[str] |
 
 
 def _features(plan: _Plan) -> dict[str, Any]:
-    features = {}
+    features: dict[str, Any] = {}
     for key in (STATE, ACTION):
         names = [name for arm in plan.quaternions for name in jhu_names(arm, key == ACTION)]
         features[key] = {"dtype": "float32", "shape": [len(names)], "names": names}

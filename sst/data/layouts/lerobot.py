@@ -70,10 +70,11 @@ def _read_episode(folder: Folder, meaning: Meaning, row: Mapping[str, Any]) -> E
                 raise
             notices.append(Notice(kinds.CAMERA_LEFT_OUT, f"Leaving out the {camera} camera. {error}"))
     labels, success, doubts = split_labels(folder.info.get("splits"), index, folder.episodes[-1]["episode_index"] + 1)
-    tasks = [folder.tasks.get(number) or UNKNOWN for number in dict.fromkeys(rows.columns["task_index"][:, 0].tolist())]
-    about = About(
-        source, "; ".join(tasks), meaning.pose_frame, labels, None, success, meaning.notices + notices + doubts
-    )
+    numbers = dict.fromkeys(rows.columns["task_index"][:, 0].tolist())
+    if unlisted := numbers.keys() - folder.tasks.keys():
+        doubts.append(Notice(kinds.LABEL_LEFT_OUT, f"Its task_index {min(unlisted)} is not in the list of tasks."))
+    task = "; ".join(folder.tasks.get(number) or UNKNOWN for number in numbers)
+    about = About(source, task, meaning.pose_frame, labels, None, success, meaning.notices + notices + doubts)
     arms = arms_from_vectors(source, vectors, settings)
     episode = make_episode(about, settings, time, arms, cameras, start_ns=start_ns, rate_hz=rate_hz)
     if own:

@@ -13,7 +13,7 @@ import numpy as np
 
 from robot.camera import StereoCalibration
 from robot.episode import Episode, Hold
-from robot.episode_notices import NO_POSE_FRAME, Notice
+from robot.episode_notices import LABEL_LEFT_OUT, NO_POSE_FRAME, Notice
 from robot.frames import pose_from_xyz_xyzw, xyz_xyzw_from_pose
 from sst.data.layouts.assembly import UNKNOWN
 from sst.data.layouts.lerobot_folder import Folder
@@ -54,7 +54,7 @@ def describe(episode: Episode) -> str:
 
 
 def exported_arms(folder: Folder) -> list[str]:
-    """The arms of a dataset that SST exported, in the order of its vectors. None for any other."""
+    """The arms of a dataset that SST exported, in the order of its vectors. Any other has none."""
     names = folder.vectors.get(STATE, [])
     arms = [name.removesuffix("_jaw").upper() for name in names[7::8]]
     as_written = names == [name for arm in arms for name in jhu_names(arm, False)]
@@ -79,7 +79,9 @@ def restore(episode: Episode, row: Mapping[str, Any], columns: Mapping[str, np.n
     episode = replace(episode, arms=arms, endoscope_pose=endoscope_pose)
     if not stored:
         differ = all((arm.setpoint_pose != arm.measured_pose).any() for arm in arms.values())
-        return replace(episode, info=replace(episode.info, has_setpoints=differ))
+        lost = Notice(LABEL_LEFT_OUT, f"Its labels, outcome and calibration were lost with the column {COLUMN}.")
+        info = replace(episode.info, has_setpoints=differ, notices=(*episode.info.notices, lost))
+        return replace(episode, info=info)
     pose_frame = str(stored["pose_frame"]) if episode.info.pose_frame == UNKNOWN else episode.info.pose_frame
     notices = dict.fromkeys([*(Notice(**notice) for notice in stored["notices"]), *episode.info.notices])
     info = replace(

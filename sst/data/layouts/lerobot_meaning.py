@@ -37,7 +37,7 @@ def find_meaning(folder: Folder, given: ReadSettings) -> Meaning:
     vectors = {key: names for key, names in folder.vectors.items() if key not in parts} | split
     site, own = find_site(vectors, folder.streams), exported_arms(folder)
     is_jhu = any(vectors.get(STATE, [])[:8] == jhu_names(f"psm{number}", False) for number in "123")
-    questions = []
+    questions: list[str] = []
     if own:
         measured, setpoint = (_words(side_by_side(key, len(own)), own) for key in (STATE, ACTION))
         settings = replace(given, measured=measured, setpoint=setpoint, quaternion="xyzw")
