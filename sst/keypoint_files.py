@@ -38,7 +38,7 @@ def find_inputs(path: Path) -> dict[Path, Path]:
     if not files:
         raise InputError(f"{path} holds no image or video: no {', '.join(IMAGE_SUFFIXES + VIDEO_SUFFIXES)}.")
     for file in filter(_is_image, files):
-        image_size(file)
+        image_size(file, labelled=False)
     return {file: Path(file.name) if file == path else file.relative_to(path) for file in files}
 
 

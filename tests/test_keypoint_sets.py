@@ -6,6 +6,7 @@ import cv2
 import keypoint_sets as known
 import numpy as np
 import pytest
+from PIL import ExifTags, Image
 
 from policies.pose.skeleton import State
 from robot.errors import InputError
@@ -131,6 +132,35 @@ def test_a_split_that_leaks_is_made_again():
     assert len(by_patient.held_out) == 4 and len({frame.path.name[:2] for frame in by_patient.held_out}) == 1
     with pytest.raises(InputError, match="finds nothing"):
         split_frames(frames, SplitSettings(group="patient"))
+
+
+def test_a_videos_eyes_stay_together_wherever_the_set_is():
+    names = [
+        f"case{case}/{eye}/f{number}_cam{int(eye == 'left')}.png"
+        for case, number in np.ndindex(9, 2)
+        for eye in ("left", "right")
+    ]
+    held_out = [
+        split_frames(frames_at(*(f"/{root}/{name}" for name in names)), SplitSettings()).held_out for root in "abc"
+    ]
+    assert [len(frames) for frames in held_out] == [4] * 3
+    assert len({frame.path.parts[2] for frames in held_out for frame in frames}) == 1
+
+
+def test_a_folder_without_labels_is_not_read_as_empty_scenes(tmp_path):
+    (known.write_yolo(tmp_path) / "labels" / "val").rename(tmp_path / "elsewhere")
+    with pytest.raises(InputError, match="no `val` image has labels"):
+        read_keypoint_set(tmp_path)
+    (tmp_path / "data.yaml").write_text((tmp_path / "data.yaml").read_text().replace("val:", "test:"))
+    assert len(read_keypoint_set(tmp_path).frames) == 4
+
+
+def test_a_photograph_that_could_be_labelled_either_way_up_is_refused(tmp_path):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    Image.fromarray(known.picture(0, 0)).save(known.write_yolo(tmp_path) / "images" / "val" / "phone.jpg", exif=exif)
+    with pytest.raises(InputError, match=r"phone\.jpg has an EXIF"):
+        read_keypoint_set(tmp_path)
 
 
 def test_one_video_is_split_in_time_with_a_gap():

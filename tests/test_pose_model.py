@@ -151,16 +151,13 @@ def test_every_parameter_gets_a_gradient(losses):
     assert not [name for name, parameter in model.named_parameters() if not parameter.grad.any()]
 
 
-def test_a_batch_without_instruments_and_folding():
+def test_one_empty_batch_sets_the_statistics_and_folding_keeps_the_outputs():
     torch.manual_seed(0)
     model, batch = PoseModel(SKELETON, PoseSettings(), replace(STOCK, heat=1)), random_batch()
     terms = model.loss_terms(batch | {"classes": torch.full((2, 1), -1), "states": torch.full((2, 1, 7), -1)})
     assert terms["classes"] > 0 and terms["box"] == terms["keypoints"] == terms["confidence"] == 0
 
-    for module in model.modules():
-        if isinstance(module, torch.nn.BatchNorm2d):
-            module.momentum = 1.0
-    model(batch["images"])
+    assert 0 < model.trunk.to_8[0][1].running_var.max() < 0.2
     before, after = model.eval()(batch["images"])[0], model.folded()(batch["images"])[0]
     assert not any(isinstance(module, torch.nn.BatchNorm2d) for module in model.modules())
     torch.testing.assert_close(vars(after), vars(before), atol=0.02, rtol=1e-3)

@@ -11,7 +11,7 @@ from policies.pose.head import Head, Outputs
 from policies.pose.losses import anchor_losses
 from policies.pose.overlap import area, best_order, iou, similarity
 from policies.pose.skeleton import Skeleton
-from policies.pose.trunk import Conv, Trunk
+from policies.pose.trunk import Conv, Trunk, warm_up_norms
 from policies.settings import PoseLosses, PoseSettings
 
 MAX_DETECTIONS = 20
@@ -43,9 +43,11 @@ class PoseModel(nn.Module):
         self.head = Head(self.trunk.widths, len(skeleton.kinds), keypoints, settings, losses)
         self.dense = DenseHead(self.trunk.widths[8], keypoints, losses) if losses.heat or losses.parts else None
         self.register_buffer("orders", torch.from_numpy(skeleton.orders()), persistent=False)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def forward(self, images: Tensor) -> tuple[Outputs, Maps | None]:
+        if self.training:
+            warm_up_norms(self)
         features = self.trunk(images.permute(0, 3, 1, 2) / 255)
         return self.head(features), None if self.dense is None else self.dense(features[8])
 
@@ -65,7 +67,7 @@ class PoseModel(nn.Module):
         for module in list(self.eval().modules()):
             if isinstance(module, Conv):
                 module.fold()
-        return self.requires_grad_(False).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return self.requires_grad_(False).to(memory_format=torch.channels_last)
 
     @torch.no_grad()
     def detect(self, images: Tensor, threshold: float) -> list[Detections]:

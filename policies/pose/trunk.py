@@ -8,6 +8,7 @@ from torch.nn import functional
 from torch.nn.utils import fuse_conv_bn_eval
 
 STRIDES = (8, 16, 32)
+_MOMENTUM = 0.03
 _SCALES = {  # Depth, width, and the most channels before the width applies.
     "n": (0.33, 0.25, 1024),
     "s": (0.33, 0.50, 1024),
@@ -20,12 +21,23 @@ _SCALES = {  # Depth, width, and the most channels before the width applies.
 class Conv(nn.Sequential):
     def __init__(self, inputs: int, outputs: int, kernel: int = 1, stride: int = 1) -> None:
         convolution = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False)
-        super().__init__(convolution, nn.BatchNorm2d(outputs, eps=1e-3, momentum=0.03), nn.SiLU())
+        super().__init__(convolution, nn.BatchNorm2d(outputs, eps=1e-3, momentum=_MOMENTUM), nn.SiLU())
 
     def fold(self) -> None:
         convolution, norm, _ = self
         if isinstance(convolution, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
             self[0], self[1] = fuse_conv_bn_eval(convolution, norm), nn.Identity()
+
+
+def warm_up_norms(model: nn.Module) -> None:
+    """Before a training batch. The first batches are plainly averaged, which forgets the statistics' first values.
+
+    The first layers' variance is about 0.005, so a start at 1 would spoil a model for some hundreds of steps.
+    """
+    norms = [module for module in model.modules() if isinstance(module, nn.BatchNorm2d)]
+    momentum = max(_MOMENTUM, 1 / (1 + int(norms[0].get_buffer("num_batches_tracked"))))
+    for norm in norms:
+        norm.momentum = momentum
 
 
 class C2f(nn.Module):

@@ -1,7 +1,5 @@
 """AdamW that gives way to SGD, as one optimiser, so that a run has one state to save."""
 
-from typing import Any
-
 import torch
 
 _MOMENTUM = 0.9
@@ -13,7 +11,7 @@ class AdamWThenSGD(torch.optim.AdamW):
     switched = False
 
     @torch.no_grad()
-    def step(self, closure: Any = None) -> None:
+    def step(self, closure: None = None) -> None:  # type: ignore[override]
         if not self.switched:
             super().step()
             return

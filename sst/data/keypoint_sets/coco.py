@@ -45,10 +45,10 @@ def read_coco(documents: Mapping[Path, Any], zero_is_outside: bool) -> KeypointS
 
 
 def _kind(category: dict[str, Any]) -> ToolKind:
-    names = tuple(map(str, category["keypoints"]))
+    names = tuple(name.strip() for name in category["keypoints"])
     if len(set(names)) < len(names):
         raise ValueError(f"two keypoints of {category['name']} have one name")
-    return ToolKind(str(category["name"]), names)
+    return ToolKind(category["name"].strip(), names)
 
 
 def _frames(
@@ -71,7 +71,7 @@ def _frames(
         name = entry["file_name"].replace("\\", "/")
         image = find_image((folder / name for folder in folders), name, path, _REMEDY)
         size = image_size(image)
-        stated = entry.get("height") or size[0], entry.get("width") or size[1]
+        stated = int(entry.get("height") or size[0]), int(entry.get("width") or size[1])
         if stated != size:
             raise ValueError(f"it says that {name} is {size_text(stated)}, but {image} is {size_text(size)}")
         with understood_as(FORMAT, f"{path}, for {name},"):

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import yaml
-from PIL import Image
+from PIL import ExifTags, Image
 
 from policies.pose.skeleton import State
 from robot.camera import Size
@@ -20,6 +20,7 @@ MAX_SIDE = 8192
 MAX_LABEL_BYTES = 1 << 30
 _SPLIT_FOLDER = re.compile(r"images?|(train|training|val|valid|validation|test|testing)\d*", re.IGNORECASE)
 _EXPORT_TAIL = re.compile(r"_(png|jpe?g)\.rf\.\w+$")  # Roboflow's.
+_EYE = re.compile(r"left|right|cam(era)?_?\d(?!\d)", re.IGNORECASE)
 _FRAME_NUMBER = re.compile(r"\d+(?=\D*$)")
 _SIDES = {"left": "right", "right": "left", "Left": "Right", "Right": "Left", "LEFT": "RIGHT", "RIGHT": "LEFT"}
 
@@ -41,14 +42,20 @@ def images_under(path: Path) -> list[Path]:
     return [file for file in files_under(path) if file.suffix.lower() in IMAGE_SUFFIXES]
 
 
-def image_size(path: Path) -> Size:
+def image_size(path: Path, labelled: bool = True) -> Size:
     try:
         with Image.open(path) as image:
             width, height = image.size
+            turned = image.format == "JPEG" and image.getexif().get(ExifTags.Base.Orientation, 1) > 1
     except (OSError, ValueError, Image.DecompressionBombError) as error:
         raise InputError(f"{path} cannot be read as an image ({error}). Copy it again from its source.") from None
     if max(width, height) > MAX_SIDE:
         raise InputError(f"{path} is {width}x{height}. Resize it to at most {MAX_SIDE} pixels a side.")
+    if labelled and turned:
+        raise InputError(
+            f"{path} has an EXIF orientation, which only some labelling tools apply. "
+            "Save it without one, the way up that it was labelled."
+        )
     return height, width
 
 
@@ -94,9 +101,10 @@ def with_states(rows: np.ndarray, zero_is_outside: bool) -> np.ndarray:
 
 
 def video_of(image: Path) -> str:
-    """Of a path within a set: all of it but folders such as `images` and `val`, and the frame's number."""
+    """All of the path but folders such as `images` and `val`, the eye, and the name's last number."""
     folders = [name for name in image.parent.parts if not _SPLIT_FOLDER.fullmatch(name)]
-    return "/".join([*folders, _FRAME_NUMBER.sub("", _EXPORT_TAIL.sub("", image.stem))])
+    name = _FRAME_NUMBER.sub("", _EYE.sub("", _EXPORT_TAIL.sub("", image.stem)))
+    return f"{_EYE.sub('', '/'.join(folders))}/{name}"
 
 
 def mirrored_by_name(names: tuple[str, ...]) -> tuple[str, ...] | None:

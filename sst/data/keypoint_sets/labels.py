@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from policies.pose.skeleton import Skeleton, State
 from robot.camera import Size
 
-_MARGIN_OF_IMAGE, _MARGIN_OF_SPAN = 0.02, 0.1
+_MARGIN_OF_IMAGE, _MARGIN_OF_SPAN = 0.04, 0.1
 _LEAST_SHARE_IN_VIEW = 0.1
 
 

@@ -43,6 +43,8 @@ def _read_pair(path: Path) -> list[Frame]:
         for side, eye in enumerate((LEFT, RIGHT)):
             mask, classes, rows = path.with_name(f"mask_{eye}.png"), [], []
             for number, tool in enumerate(pair["tools"], 1):
+                if unknown := {tool["kind"], *tool["names"]} - {*KINDS, *_NAMES}:
+                    raise ValueError(f"{unknown.pop()!r} is no instrument or keypoint of this version")
                 states = [State(state) for state in tool["visibility"][side]]
                 # Nothing could detect an instrument of which no pixel shows.
                 if State.VISIBLE in states or (any(states) and number in _read_mask(mask) // PART_LIMIT):

@@ -18,7 +18,7 @@ class Split:
 
 
 def split_frames(frames: list[Frame], settings: SplitSettings) -> Split:
-    """It depends on no seed, so that runs can be compared."""
+    """It depends neither on a seed nor on where the set is kept, so that it can be made again."""
     if not settings.hold_out or len(frames) < 3:
         return Split(frames, [], "nothing is held out")
     groups = [_group(frame, settings.group) for frame in frames]
@@ -31,7 +31,8 @@ def split_frames(frames: list[Frame], settings: SplitSettings) -> Split:
     if len(names) == 1:
         count = min(math.ceil(settings.hold_out * len(frames)), len(frames) // 3)
         return Split(frames[: -2 * count], frames[-count:], "the end of the only video, after a gap")
-    shuffled = sorted(names, key=lambda name: hashlib.sha256(name.encode(errors="replace")).digest())
+    draws = {name: hashlib.sha256(b"%d" % place).digest() for place, name in enumerate(dict.fromkeys(groups))}
+    shuffled = sorted(names, key=draws.__getitem__)
     held_out = set(shuffled[: min(math.ceil(settings.hold_out * len(names)), len(names) - 1)])
     reason = ", because the set's own split has some on both sides" if all(sides) else ""
     rule = f"{len(held_out)} of {len(names)} videos, patients or pairs{reason}"

@@ -29,7 +29,9 @@ def _frames(path: Path) -> Iterator[Frame]:
     video = VideoFile(find_image([path.parent / name], name, path, "Copy the trajectory's whole folder."))
     height, width = video.read(0).shape[:2]
     with understood_as(FORMAT, path):
-        by_frame = {int(number): points or {} for number, points in read_yaml(path).items()}
+        if not isinstance(document := read_yaml(path), dict):
+            raise ValueError("it must map frames' numbers to their keypoints")
+        by_frame = {int(number): points or {} for number, points in document.items()}
     for number, points in sorted(by_frame.items()):
         with understood_as(FORMAT, f"{path}, frame {number},"):
             rows = unlabelled_rows(_ARMS * len(_NAMES))

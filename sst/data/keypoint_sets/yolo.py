@@ -36,13 +36,15 @@ def read_yolo(files: list[Path], zero_is_outside: bool) -> KeypointSet | None:
         if not (0 < count <= MAX_KEYPOINTS and numbers in (2, 3)):
             raise ValueError(f"`kpt_shape` must be 1 to {MAX_KEYPOINTS} keypoints, then 2 or 3")
         names = description["names"]
+        if not (isinstance(names, list) or (isinstance(names, dict) and set(names) == set(range(len(names))))):
+            raise ValueError("`names` must list the classes, or number them from 0 without a gap")
         classes = [str(names[number]) for number in range(len(names))]
         keypoints, mirrored = _keypoint_names(description, count)
         images = {
             image: split != "train"
             for split in ("test", "val", "train")
             for entry in np.ravel(description.get(split) or [])
-            for image in _images(path, str(description.get("path") or ""), str(entry))
+            for image in _labelled(_images(path, str(description.get("path") or ""), str(entry)), split, path)
         }
     frames = []
     for image, for_testing in images.items():
@@ -80,6 +82,15 @@ def _images(description: Path, root: str, entry: str) -> list[Path]:
     if place.is_dir():
         return images_under(place)
     return [place.parent / line.strip() for line in read_text(place).splitlines() if line.strip()]
+
+
+def _labelled(images: list[Path], split: str, description: Path) -> list[Path]:
+    """A whole folder without labels is not one of empty scenes. Test images often come so, and are left out."""
+    if not images or any(_label_file(image).exists() for image in images):
+        return images
+    if split == "test":
+        return []
+    raise InputError(f"{description}: no `{split}` image has labels. Put them in files like {_label_file(images[0])}.")
 
 
 def _label_file(image: Path) -> Path:
