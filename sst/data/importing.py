@@ -33,7 +33,7 @@ IMPORTED, PRESENT, UNSELECTED = "imported", "already_there", "not_selected"
 class _Job(NamedTuple):
     source: Path
     layout: int  # In `all_layouts()`.
-    index: int | None = None  # One of a dataset's episodes, or else everything in `source`.
+    episode: int | None = None  # One of a dataset's episodes, or else everything in `source`.
     signature: str | None = None  # A dataset's, which is taken once.
 
 
@@ -125,14 +125,14 @@ class _Importer:
     def run(self, job: _Job) -> list[_Done | Refused]:
         try:
             signature = job.signature or _signature(job.source)
-            if job.index is None and _stored_signature(target := self._target(job.source)) == signature:
+            if job.episode is None and _stored_signature(target := self._target(job.source)) == signature:
                 return [self._done(job.source, PRESENT, read_episode(target))]
         except (InputError, OSError) as error:
             return [refused(job.source, error)]
         episodes = _episodes_of(job.source, job.layout, self.read)
         if isinstance(episodes, Refused):
             return [episodes]
-        indices = range(len(episodes)) if job.index is None else [job.index]
+        indices = range(len(episodes)) if job.episode is None else [job.episode]
         found = (read_one(job.source, episodes, index) for index in indices)
         return [x if isinstance(x, Refused) else self._store(x, job.source, signature) for x in found]
 

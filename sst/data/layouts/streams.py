@@ -141,7 +141,7 @@ def _steps(
         message = f"Leaving out {lost} of {len(clock.stamps_ns)} samples of {clock.name}"
         notices.append(Notice(kinds.TRIMMED, f"{message}, from before {last_in} began or after {first_out} ended."))
     first, margin = motion[0], int(np.median(np.diff(stamps)))
-    if lost := np.count_nonzero((first.stamps_ns <= stamps[0] - margin) | (first.stamps_ns >= stamps[-1] + margin)):
+    if lost := int(np.sum((first.stamps_ns <= stamps[0] - margin) | (first.stamps_ns >= stamps[-1] + margin))):
         message = f"Leaving out {lost} of {len(first.stamps_ns)} samples of {first.name}"
         notices += [] if first is clock else [Notice(kinds.TRIMMED, f"{message}, from before or after the video.")]
     return stamps
