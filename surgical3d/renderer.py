@@ -27,7 +27,7 @@ def _textures() -> wp.array:
 
 def _looks(surfaces: Sequence[Surface]) -> tuple[wp.array, wp.array]:
     """Each surface's look, and the images that those name."""
-    looks = np.zeros(len(surfaces), kernels.Look.numpy_dtype())  # type: ignore[attr-defined]
+    looks: np.ndarray = np.zeros(len(surfaces), kernels.Look.numpy_dtype())  # type: ignore[attr-defined]
     for name in set(looks.dtype.names or ()) - {"image", "label"}:
         looks[name] = [getattr(surface.material, name) for surface in surfaces]
     images = {id(image): image for surface in surfaces if (image := surface.material.image) is not None}

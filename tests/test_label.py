@@ -9,6 +9,7 @@ from golden_rule import write_golden_checkpoint
 
 from robot.episode import EpisodeInfo
 from robot.episode_file import EpisodeWriter
+from robot.eye_alignment import pooled_matches
 from robot.observation import ArmState, Image, Observation
 from sst.cli import data, train
 from sst.cli import eval as evaluate
@@ -19,7 +20,7 @@ from sst.depth import depth_view, estimate_depth
 from sst.geometry_files import load_geometry, save_geometry
 from surgical3d.scenes import random_pair
 
-SIZE = (128, 256)
+SIZE = (256, 512)
 
 
 @pytest.fixture(scope="module")
@@ -85,13 +86,15 @@ def test_calibrated_episodes_give_metric_labels(scene, tmp_path, run_json):
 
 
 def test_uncalibrated_eyes_are_aligned_and_negative_disparities_are_stored(scene, tmp_path, run_json):
-    left = cv2.resize(scene.images[0], (512, 256), interpolation=cv2.INTER_CUBIC)
+    left = scene.images[0]
     right = cv2.warpAffine(left, np.float32([[0.9, 0, 25], [0, 1, 5]]), (512, 256))  # A slanted plane, 5 px too low.
     result = run_json(data.main, "label", write_images(tmp_path / "in", [(left, right)]), "--out", tmp_path / "out")
     pair = read_pair(*find_pairs(tmp_path / "out"))
     assert not result["metric"] and not pair.metric and pair.calibration.size == (256, 512)
     found = disparities(pair)[0]
-    assert np.mean(found < -5) > 0.1 and np.nanmedian(np.abs(found - (0.1 * np.arange(512) - 25))) < 1
+    matches = pooled_matches([pair.images], SIZE)  # The stored right eye may have moved sideways too.
+    plane = 0.1 * np.arange(512) + np.median(0.9 * matches[:, 0, 0] - matches[:, 1, 0])
+    assert np.mean(found < -5) > 0.1 and np.nanmedian(np.abs(found - plane)) < 1
     again = estimate_depth(load_geometry(None), *pair.images)
     assert abs(again.view.alignment.shift) * 256 < 0.7
 

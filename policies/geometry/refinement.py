@@ -34,7 +34,7 @@ class Refinement(nn.Module):
         self.to_mixture, self.to_sway = nn.Linear(channels, 9 * factor**2), nn.Linear(channels, 9)
         with torch.no_grad():  # At first, each cell keeps to its own disparity.
             self.to_correction.weight *= 0.1
-            self.to_correction.bias[0] = 3.0
+            self.to_correction.get_parameter("bias")[0] = 3.0
 
     def forward(self, images: Tensor, estimate: Estimate) -> Estimate:
         """`images` is (2B, 3, H, W), the left eyes first."""
