@@ -12,7 +12,7 @@ from sst.data.checks.arms import travel_m
 from sst.data.checks.film import Film
 from sst.data.checks.findings import FROZEN, IDENTICAL_EYES, Finding
 
-EYES = (LEFT, RIGHT)
+EYES, BOTH_EYES = (LEFT, RIGHT), "both eyes"
 # In grey levels of a thumbnail. Compressing one picture twice stays within the first; a moving tool exceeds the second.
 _SAME, _CHANGED = 2, 16
 _CHANGED_PIXELS = 3
@@ -104,7 +104,7 @@ def _frozen_eyes(episode: Episode, films: Mapping[str, Film], lag_s: float) -> I
                 f"Both eyes are frozen {_when(both)}, while an arm moves.{doubt} Cut that part out, or move this "
                 "episode out of the dataset."
             )
-            yield Finding(FROZEN, message, "blocking" if sure else "warning", "both eyes")
+            yield Finding(FROZEN, message, "blocking" if sure else "warning", BOTH_EYES)
 
 
 def _frozen_wrist(episode: Episode, camera: str, film: Film, lag_s: float) -> Iterator[Finding]:

@@ -14,8 +14,9 @@ MAX_SHIFT = 0.03  # Of the picture's width.
 _MAX_TRAVEL_M, _MAX_TURN = 0.002, np.radians(1.5)
 _INTERVAL_S = 0.15
 _CELLS = (8, 6)  # Each gives one point to follow, so that a tool's sharp edges cannot outvote the tissue.
-_MIN_AGREEING, _MIN_CELLS = 0.6, 0.4  # Shares of the points, and of the cells that are not black.
-_RENEW_SHIFT = 0.02
+_MIN_AGREEING, _MIN_CELLS = 0.5, 0.4  # Shares of the points, and of the cells that are not black.
+_MIN_POINTS = 10
+_NOISE_SHIFT, _RENEW_SHIFT = 0.005, 0.02
 _REMEDY = "A policy needs a still endoscope, as it has on the robot. Cut that part out, or record it again."
 
 
@@ -29,32 +30,52 @@ class PictureShift:
         self._stamps = episode.cameras[LEFT].time
         self.time: list[float] = []
         self.shifts: list[float] = []
-        self._from_first = np.eye(3)
+        self._key_from_first, self._from_key = np.eye(3), np.eye(3)
 
     def __call__(self, step: int, grey: np.ndarray) -> None:
-        if self.time and self._stamps[step] - self.time[-1] < _INTERVAL_S:
+        if not self.time:
+            self._last: np.ndarray = grey
+            self._renew_key()
+        elif self._stamps[step] - self.time[-1] < _INTERVAL_S:
             return
-        move = self._from_key(grey) if self.time else None
-        if move is not None:
-            self._from_first = move @ self._key_from_first
-        if move is None or _shift(move, grey) > _RENEW_SHIFT:
-            self._key: np.ndarray = grey
-            self._key_from_first: np.ndarray = self._from_first
-            self._points, self._lit_cells = _corners(grey)
+        move = None if _shift(self._from_key, grey) > _RENEW_SHIFT else self._follow(grey)
+        if move is None:
+            self._renew_key()
+            move = self._follow(grey)
+        self._last, self._from_key = grey, np.eye(3) if move is None else move
         self.time.append(float(self._stamps[step]))
-        self.shifts.append(_shift(self._from_first, grey))
+        self.shifts.append(_shift(self._from_key @ self._key_from_first, grey))
 
-    def _from_key(self, grey: np.ndarray) -> np.ndarray | None:
-        """The 3x3 shift, turn and zoom that most of the picture agrees on, if any."""
-        needed = max(6, _MIN_AGREEING * len(self._points), _MIN_CELLS * self._lit_cells)
-        if len(self._points) < needed or grey.shape != self._key.shape:
-            return None
-        moved, found, _ = cv2.calcOpticalFlowPyrLK(self._key, grey, self._points, None, winSize=(11, 11))  # type: ignore[call-overload]
-        found = found.ravel() > 0
-        if found.sum() < needed:
-            return None
-        move, agree = cv2.estimateAffinePartial2D(self._points[found], moved[found], ransacReprojThreshold=0.8)
-        return np.vstack([move, (0, 0, 1)]) if move is not None and agree.sum() >= needed else None
+    def _renew_key(self) -> None:
+        if _shift(self._from_key, self._last) > _NOISE_SHIFT:
+            self._key_from_first = self._from_key @ self._key_from_first
+        self._key, (self._points, self._lit_cells) = self._last, _corners(self._last)
+
+    def _follow(self, grey: np.ndarray) -> np.ndarray | None:
+        """The 3x3 shift, turn and zoom from the key frame that most of the picture agrees on, if any."""
+        key, every = self._key, self._points
+        share = max(_MIN_AGREEING, _MIN_CELLS * self._lit_cells / max(len(every), 1))
+        for guess in _guesses(key, grey) if grey.shape == key.shape else ():
+            points = every[((every + guess > 0) & (every + guess < grey.shape[::-1])).all(axis=1)]
+            if len(points) < (needed := max(_MIN_POINTS, share * len(points))):
+                continue
+            moved, found, _ = cv2.calcOpticalFlowPyrLK(
+                key, grey, points, points + guess, winSize=(11, 11), maxLevel=1, flags=cv2.OPTFLOW_USE_INITIAL_FLOW
+            )
+            if (kept := found.ravel() > 0).sum() >= needed:
+                move, agree = cv2.estimateAffinePartial2D(points[kept], moved[kept], ransacReprojThreshold=0.8)
+                if move is not None and agree.sum() >= needed:
+                    return np.vstack([move, (0, 0, 1)])
+        return None
+
+
+def _guesses(key: np.ndarray, grey: np.ndarray) -> Iterator[np.ndarray]:
+    """No shift; then, for a knock too large to follow, the shift that best lines the two pictures up."""
+    yield np.zeros(2, np.float32)
+    window = cv2.createHanningWindow(grey.shape[::-1], cv2.CV_32F)
+    # Clipping the detail stops a tool's edges and glints, which move on their own, from deciding.
+    details = ((x - cv2.blur(x, (7, 7))).clip(-3, 3) for x in (key.astype(np.float32), grey.astype(np.float32)))
+    yield np.array(cv2.phaseCorrelate(next(details), next(details), window)[0], np.float32)
 
 
 def _corners(grey: np.ndarray) -> tuple[np.ndarray, int]:

@@ -14,11 +14,11 @@ from robot.errors import InputError
 from robot.observation import LEFT, RIGHT
 from robot.timing import nearest
 from sst.data.checks.arms import activity_findings, unit_findings
-from sst.data.checks.cameras import camera_findings
+from sst.data.checks.cameras import BOTH_EYES, camera_findings
 from sst.data.checks.endoscope import PictureShift, endoscope_findings
 from sst.data.checks.film import Film, read_film
-from sst.data.checks.findings import MOVING_ENDOSCOPE, NOT_CHECKED, Finding, Severity
-from sst.data.checks.lag import PictureMotion, fit_lag, lag_findings
+from sst.data.checks.findings import FROZEN, MOVING_ENDOSCOPE, Finding, Severity
+from sst.data.checks.lag import LagFit, PictureMotion, fit_lag, lag_findings
 from sst.data.checks.rates import measure_timings, timing_findings
 from sst.data.checks.stereo import stereo_findings
 from sst.data.checks.traces import Traces, episode_traces
@@ -63,21 +63,18 @@ def check_one(episode: Episode, calibration_files: Sequence[Path] = ()) -> Check
         except (InputError, OSError) as error:
             findings.append(Finding(kinds.UNREADABLE, str(error), "blocking", name))
     motion, shift = watchers if watchers and LEFT in films else (None, None)
-    lag = fit_lag(episode, motion) if motion else None
-    lag_s = lag.lag_s if lag else None
     timings = measure_timings(episode, films)
     findings += [*timing_findings(episode, timings), *endoscope_findings(episode, shift)]
-    if lag:
-        findings += lag_findings(lag)
-        if lag_s is None:
-            message = "The video's lag is unmeasured. That needs some seconds of a tool starting and stopping in view."
-            findings.append(Finding(NOT_CHECKED, message, "note", "lag"))
+    lag = fit_lag(episode, motion, timings[LEFT].rate_hz) if motion else LagFit()
 
     found = {finding.kind for finding in findings}
     if not found & {kinds.UNREADABLE, kinds.MISSING_EYE, kinds.NO_IMAGES}:
-        findings += (faults := camera_findings(episode, films, lag_s or 0.0))
+        findings += (faults := camera_findings(episode, films, lag.lag_s or 0.0))
+        if any(fault.kind == FROZEN and fault.subject in (LEFT, BOTH_EYES) for fault in faults):
+            lag = replace(lag, lag_s=None)  # A picture that stalls and then catches up looks late.
         if motion and not any(fault.severity == "blocking" for fault in faults):
             findings += _stereo(episode, motion, calibration_files, MOVING_ENDOSCOPE not in found)
+    findings += lag_findings(lag) if motion else ()
 
     moving = moving_arms(episode)
     measures = Measures(
@@ -85,7 +82,7 @@ def check_one(episode: Episode, calibration_files: Sequence[Path] = ()) -> Check
         len(episode),
         round(float(episode.time[-1] - episode.time[0]), 3),
         {name: round(timing.rate_hz, 2) for name, timing in timings.items()},
-        None if lag_s is None else round(1000 * lag_s),
+        None if lag.lag_s is None else round(1000 * lag.lag_s),
         moving,
         [name for name in episode.arms if name not in moving],
     )

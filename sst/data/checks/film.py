@@ -61,4 +61,5 @@ def optical_flow(start: np.ndarray, end: np.ndarray) -> np.ndarray:
     """(H, W, 2): how many pixels each point of one grey image has moved in the other."""
     method = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
     method.setFinestScale(0)
+    method.setVariationalRefinementIterations(0)
     return method.calc(start, end, None)  # type: ignore[call-overload]

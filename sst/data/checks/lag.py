@@ -4,7 +4,7 @@ A lag of L means that the frame stamped t shows the arms as they were at t - L.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.optimize import nnls
@@ -13,16 +13,15 @@ from robot.episode import Episode
 from robot.frames import displacement
 from robot.observation import LEFT
 from sst.data.checks.film import optical_flow
-from sst.data.checks.findings import LAG, Finding
+from sst.data.checks.findings import LAG, NOT_CHECKED, Finding
 
-MAX_LAG_S = 3.0
-_STEP_S = 0.01
+LAGS_S = np.arange(-300, 301) / 100
 _INTERVAL_S = 0.06  # Between compared frames, at least. Nearer ones differ by little but noise.
 _MIN_INTERVALS, _MIN_FIT = 15, 0.3
 _RIVAL_S = 0.5  # A lag this far from the best is another explanation, rather than the same one.
 _INDEPENDENT_HZ = 3.0  # Motion is smooth, so it gives only about this many separate measurements a second.
 _CLEAR, _LIKELY = 6.0, 2.0  # Twice the logarithm of a ratio of likelihoods.
-_NEGLIGIBLE_FRAMES, _NEGLIGIBLE_S = 0.6, 0.02
+_NEGLIGIBLE_FRAMES, _NEGLIGIBLE_S = 0.55, 0.03  # The play in an arm's cables alone makes it look some 20 ms late.
 
 
 class PictureMotion:
@@ -54,18 +53,20 @@ class PictureMotion:
 
 @dataclass(frozen=True)
 class LagFit:
-    lags_s: np.ndarray
-    fits: np.ndarray  # At each lag, the share of the picture's motion that the arms explain.
-    lag_s: float | None  # None unless one lag is clearly the best.
-    matters: bool  # Whether it is clearly not zero.
+    # At each of `LAGS_S`, the share of the picture's motion that the arms explain.
+    fits: np.ndarray = field(default_factory=lambda: np.zeros(len(LAGS_S)))
+    lag_s: float | None = None  # None unless one lag is clearly the best.
+    matters: bool = False  # Whether it is clearly not zero.
 
 
-def fit_lag(episode: Episode, motion: PictureMotion) -> LagFit:
-    """At each lag, fits the picture's speed as a sum of the arms' speeds, which needs no calibration."""
-    lags = np.arange(-MAX_LAG_S, MAX_LAG_S + _STEP_S / 2, _STEP_S).round(6)
-    fits, paths = np.zeros(len(lags)), _paths(episode)
+def fit_lag(episode: Episode, motion: PictureMotion, rate_hz: float) -> LagFit:
+    """At each lag, fits the picture's speed as a sum of the arms' speeds, which needs no calibration.
+
+    `rate_hz` is the video's true rate.
+    """
+    lags, fits, paths = LAGS_S, np.zeros(len(LAGS_S)), _paths(episode)
     if len(motion.amounts) < _MIN_INTERVALS or not len(paths):
-        return LagFit(lags, fits, None, False)
+        return LagFit(fits)
     # Square roots let starts and stops count for as much as the fastest stretch.
     time, seen = motion.time, np.sqrt(motion.speeds)
     for index, lag in enumerate(lags):
@@ -81,10 +82,10 @@ def fit_lag(episode: Episode, motion: PictureMotion) -> LagFit:
 
     at_limit = best in (0, len(lags) - 1) or not fits[best - 1 : best + 2].all()
     if at_limit or fits[best] < _MIN_FIT or evidence(fits[np.abs(lags - lags[best]) > _RIVAL_S].max()) < _CLEAR:
-        return LagFit(lags, fits, None, False)
-    negligible = max(_NEGLIGIBLE_S, _NEGLIGIBLE_FRAMES * np.median(np.diff(np.unique(episode.cameras[LEFT].time))))
+        return LagFit(fits)
+    negligible = max(_NEGLIGIBLE_S, _NEGLIGIBLE_FRAMES / rate_hz)
     matters = abs(lags[best]) > negligible and evidence(fits[len(lags) // 2]) > _LIKELY
-    return LagFit(lags, fits, float(lags[best]), bool(matters))
+    return LagFit(fits, float(lags[best]), bool(matters))
 
 
 def _paths(episode: Episode) -> np.ndarray:
@@ -105,7 +106,10 @@ def _explained(causes: np.ndarray, effect: np.ndarray) -> float:
 
 
 def lag_findings(fit: LagFit) -> Iterator[Finding]:
-    if fit.lag_s is not None and fit.matters:
+    if fit.lag_s is None:
+        message = "The video's lag is unmeasured. That needs some seconds of a tool starting and stopping in view."
+        yield Finding(NOT_CHECKED, message, "note", "lag")
+    elif fit.matters:
         ms = round(1000 * fit.lag_s)
         message = (
             f"The video {'lags behind' if ms > 0 else 'runs ahead of'} the arms' motion by {abs(ms)} ms. "

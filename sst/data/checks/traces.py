@@ -11,7 +11,7 @@ from robot.episode import Episode
 from robot.errors import InputError
 from robot.observation import LEFT, RIGHT
 from sst.data.checks.endoscope import PictureShift
-from sst.data.checks.lag import LagFit, PictureMotion
+from sst.data.checks.lag import LAGS_S, LagFit, PictureMotion
 from sst.data.checks.rates import Timing
 
 _POINTS, _EYE_WIDTH = 600, 320
@@ -32,7 +32,7 @@ def episode_traces(
     episode: Episode,
     timings: Mapping[str, Timing],
     motion: PictureMotion | None,
-    lag: LagFit | None,
+    lag: LagFit,
     shift: PictureShift | None,
 ) -> Traces:
     time, eyes = episode.time, None
@@ -40,19 +40,19 @@ def episode_traces(
         eyes = side_by_side([episode.rgb(eye, len(episode) // 2) for eye in (LEFT, RIGHT) if eye in episode.cameras])
     speeds = {
         name: _curve(
-            time[1:], 1000 * np.linalg.norm(np.diff(arm.measured_pose[:, :3, 3], axis=0), axis=1) / np.diff(time)
+            _middles(time), 1000 * np.linalg.norm(np.diff(arm.measured_pose[:, :3, 3], axis=0), axis=1) / np.diff(time)
         )
         for name, arm in episode.arms.items()
     }
     if motion and any(motion.amounts):
         scale = max(1.0, *(curve[1].max() for curve in speeds.values())) / motion.speeds.max()
-        speeds["picture"] = _curve(motion.time[1:], scale * motion.speeds)
-    tried = lag and lag.fits.any()
+        speeds["picture"] = _curve(_middles(motion.time), scale * motion.speeds)
+    tried = lag.fits > 0
     return Traces(
         eyes,
         {name: _curve(x.time[1:], 1000 * np.diff(x.time)) for name, x in timings.items()},
         speeds,
-        {"fit": _curve(1000 * lag.lags_s[lag.fits > 0], lag.fits[lag.fits > 0])} if lag and tried else {},
+        {"fit": _curve(1000 * LAGS_S[tried], lag.fits[tried])} if tried.any() else {},
         {
             k: _curve(time, np.degrees(x.setpoint_jaw))
             for k, x in episode.arms.items()
@@ -67,6 +67,10 @@ def side_by_side(images: list[np.ndarray]) -> np.ndarray | None:
         return None
     size = (_EYE_WIDTH, int(np.clip(_EYE_WIDTH * images[0].shape[0] / images[0].shape[1], 1, 2 * _EYE_WIDTH)))
     return np.hstack([cv2.resize(image, size, interpolation=cv2.INTER_AREA) for image in images])
+
+
+def _middles(times: np.ndarray) -> np.ndarray:
+    return (times[:-1] + times[1:]) / 2
 
 
 def _curve(x: np.ndarray, y: np.ndarray) -> np.ndarray:
