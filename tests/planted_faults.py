@@ -86,6 +86,13 @@ def _stepping_back(episode):
     return replace(episode, time=time)
 
 
+def _stale(episode):
+    """As a recorder writes a camera that died: the same frame, with the same stamp."""
+    right, steps = episode.cameras["right"], np.minimum(_steps(episode), 3)
+    stale = CameraTrack([right.frames[step] for step in steps], right.time[steps])
+    return replace(episode, cameras=episode.cameras | {"right": stale})
+
+
 def _still(values):
     return values[[0] * len(values)]
 
@@ -97,6 +104,7 @@ FAULTS = {
     "doubled frames": ("rate", False, lambda e: showing(e, _steps(e) // 2 * 2)),
     "frozen eye": ("frozen-camera", True, lambda e: frozen(e, 0, 1, ["right"])),
     "frozen noisy eye": ("frozen-camera", True, lambda e: repainted(frozen(e, 0.1, 0.7, ["left"]), _noisy, ["left"])),
+    "stale eye": ("frozen-camera", True, _stale),
     "briefly frozen eye": ("frozen-camera", False, lambda e: frozen(e, 0.05, 0.25, ["right"])),
     "frozen eyes": ("frozen-camera", True, lambda e: frozen(e, 0, 1, EYES)),
     "stalled video": ("frozen-camera", False, lambda e: frozen(e, 0.05, 0.3, EYES)),

@@ -7,16 +7,17 @@ import sys
 from dataclasses import replace
 
 import cv2
+import jhu_folder
 import numpy as np
 import planted_faults as planted
 import pytest
 import training_data
-from jhu_folder import build_jhu_folder, build_made_up_jhu_folder
 from recordings import make_episode
 
 from robot.episode import Hold
 from robot.episode_file import read_episode, write_episode
 from robot.errors import InputError
+from robot.observation import Commander
 from sst.cli.data import main
 from sst.data.checks import refuse_blocking
 from sst.data.collect import collect
@@ -116,13 +117,16 @@ def test_a_held_robots_wait_is_no_gap(clean, check, tmp_path):
     assert "gap" not in kinds(check(stored(tmp_path / "b", episode=replace(waiting, holds=(Hold(1.1, "pedal"),)))))
 
 
-def test_training_accepts_pauses_and_made_up_recordings(clean, tmp_path):
+def test_training_accepts_pauses_holds_and_made_up_recordings(clean, tmp_path):
     pause = np.concatenate([np.arange(10), np.full(60, 10), np.arange(11, STEPS)])
     paused = planted.only_steps(clean, pause)
     time = np.arange(len(pause)) / 10
     paused = replace(paused, time=time, cameras={k: replace(x, time=time) for k, x in paused.cameras.items()})
     made_up = [make_episode(np.arange(30) / 10), read_episode(training_data.write_episode(tmp_path / "a.h5", 0))]
-    refuse_blocking([clean, paused, *made_up, *open_episodes(build_made_up_jhu_folder(tmp_path / "jhu", 1))])
+    refuse_blocking([clean, paused, *made_up, *open_episodes(jhu_folder.build_made_up_jhu_folder(tmp_path / "jhu", 1))])
+    stale = planted.FAULTS["stale eye"][2](clean)
+    held = np.where(np.arange(STEPS) > 6, Commander.HOLD, Commander.DEMONSTRATOR)
+    refuse_blocking([replace(stale, arms={name: replace(arm, commander=held) for name, arm in clean.arms.items()})])
     with pytest.raises(InputError, match="The right eye is frozen"):
         refuse_blocking([planted.frozen(paused, 0, 1, ["right"])])
 
@@ -181,14 +185,33 @@ def test_real_bags_and_datasets(samples, check, refusal, tmp_path):
     assert kinds(check(samples / "rosbag" / "pitch_exp_traj_01_test_cropped.bag")) == ["no-jaw", "no-images"]
     assert "no dVRK arm" in refusal(main, "check", samples / "rosbag" / "ros2_mcap_talker")
     assert "only metadata" in refusal(main, "check", samples / "lerobot" / "v30_meta_only")
-    refuse_blocking(open_episodes(build_jhu_folder(tmp_path, samples, episodes=1, seconds=2.5)))
+    refuse_blocking(open_episodes(jhu_folder.build_jhu_folder(tmp_path, samples, episodes=1, seconds=2.5)))
 
 
 def test_real_pairs(samples, check, tmp_path):
-    assert check(samples / "stereo")["findings"] == []
+    for name in ("invivo_seq6", "laparoscope_chessboard"):  # Dark where near, and converged.
+        assert check(samples / "stereo" / name)["findings"] == []
     bench = samples / "stereo" / "dvrk_bench"
     (finding,) = check(bench, "--calibration", *(samples / "calibration" / "ros_camera_info").iterdir())["findings"]
     assert finding["kind"] == "calibration" and "12.6 mm" in finding["message"]
     shutil.copy(bench / "kv_1_l.png", tmp_path / "right.png")
     shutil.copy(bench / "kv_1_r.png", tmp_path / "left.png")
     assert kinds(check(tmp_path)) == ["swapped-eyes"]
+
+
+def test_what_a_reader_repairs_or_refuses_is_reported_with_each_cause(check, capsys, tmp_path):
+    for name, column, change in (
+        ("back", "timestamp", lambda stamps: [*stamps[:5], stamps[3], *stamps[6:]]),
+        ("degrees", "psm1_jaw", np.degrees),
+        ("millimetres", "psm1_pose.position.z", lambda metres: np.multiply(metres, 1000)),
+    ):
+        columns = jhu_folder.made_up_columns(12)
+        jhu_folder.write_episode(
+            tmp_path / name, columns | {column: change(columns[column])}, jhu_folder.made_up_frames(12)
+        )
+    found = [(x["kind"], x["severity"]) for x in check(tmp_path)["findings"]]
+    assert ("stamps-step-back", "warning") in found and found.count(("units", "blocking")) == 2
+    with pytest.raises(SystemExit):
+        main(["check", str(tmp_path), "--no-page", "--workers", "1"])
+    printed = capsys.readouterr().out
+    assert "--read.angle-unit" in printed and "--read.length-unit" in printed

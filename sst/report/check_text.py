@@ -1,11 +1,14 @@
 """What `sst-data check` found, in words for a terminal and for its page."""
 
+import re
 from pathlib import Path
 
 import numpy as np
 
-from sst.data.checks.findings import Group, grouped
+from sst.data.checks.findings import Finding, Group, grouped
 from sst.data.checks.recordings import Outcome
+
+_MOST_CAUSES = 5
 
 
 def summary(outcome: Outcome) -> str:
@@ -33,8 +36,18 @@ def rates(outcome: Outcome) -> list[str]:
 
 
 def messages(group: Group) -> list[str]:
-    """Those of the group's first episode."""
-    return [finding.message for finding in group.findings if finding.episode == group.first.episode]
+    """Those of the group's first episode, and the first few other causes among those that name their own file."""
+    causes: dict[str, str] = {}
+    for finding in group.findings:
+        if finding.episode == group.first.episode:
+            causes[finding.message if finding.episode not in finding.message else _cause(finding)] = finding.message
+        elif finding.episode in finding.message and len(causes) < _MOST_CAUSES:
+            causes.setdefault(_cause(finding), finding.message)
+    return list(causes.values())
+
+
+def _cause(finding: Finding) -> str:
+    return re.sub(r"\d+", "", finding.message.replace(finding.episode, ""))
 
 
 def where(outcome: Outcome, group: Group) -> str:

@@ -6,7 +6,7 @@ import numpy as np
 
 from robot.episode import Episode
 from robot.episode_notices import MISSING_EYE, NO_IMAGES
-from robot.observation import LEFT, RIGHT
+from robot.observation import LEFT, RIGHT, Commander
 from robot.timing import nearest
 from sst.data.checks.arms import travel_m
 from sst.data.checks.film import Film
@@ -68,16 +68,16 @@ def _stills(film: Film) -> Iterator[tuple[float, float]]:
     first = 0
     for index in range(1, len(film.time) + 1):
         if index == len(film.time) or not _same(film.thumbnails[first], film.thumbnails[index]):
-            if film.time[index - 1] - film.time[first] >= _MIN_FREEZE_S:
-                yield float(film.time[first]), float(film.time[index - 1])
+            if film.until[index - 1] - film.time[first] >= _MIN_FREEZE_S:
+                yield float(film.time[first]), float(film.until[index - 1])
             first = index
 
 
 def _changes(film: Film, start: float, end: float) -> bool:
     """Sampled frames are far apart, and the ones at the stretch's ends are then all that there is to compare."""
-    margin = _SKEW_S if np.diff(film.time).min(initial=np.inf) < 4 * _SKEW_S else -_SKEW_S
+    margin = _SKEW_S if film.time[-1] - film.time[0] < 3 * _SKEW_S * len(film.time) else -_SKEW_S
     frames = film.thumbnails[slice(*np.searchsorted(film.time, (start + margin, end - margin)))]
-    return len(frames) > 1 and np.count_nonzero(np.ptp(frames, axis=0) > _CHANGED) >= _CHANGED_PIXELS
+    return len(frames) > 1 and int((np.ptp(frames, axis=0) > _CHANGED).sum()) >= _CHANGED_PIXELS
 
 
 def _frozen_eyes(episode: Episode, films: Mapping[str, Film], lag_s: float) -> Iterator[Finding]:
@@ -90,7 +90,7 @@ def _frozen_eyes(episode: Episode, films: Mapping[str, Film], lag_s: float) -> I
             elif eye == LEFT and travel_m(episode, episode.arms, start - lag_s, end - lag_s) > _VISIBLE_TRAVEL_M:
                 both.append((start, end))
         if alone:
-            long = np.diff(alone).sum() >= max(_MIN_BLOCKING_S, _MIN_BLOCKING_SHARE * duration)
+            long = _demonstrated_s(episode, alone) >= max(_MIN_BLOCKING_S, _MIN_BLOCKING_SHARE * duration)
             message = (
                 f"The {eye} eye is frozen {_when(alone)}, while the {other} eye's picture changes. Depth is wrong "
                 "there: cut that part out, or move this episode out of the dataset."
@@ -98,13 +98,21 @@ def _frozen_eyes(episode: Episode, films: Mapping[str, Film], lag_s: float) -> I
             yield Finding(FROZEN, message, "blocking" if long else "warning", eye)
         if both:
             # Tools can work outside a live picture, so only one frame sent again and again is sure.
-            sure = np.diff(both).max() >= max(_MIN_BLOCKING_S, 0.9 * duration) and films[eye].repeats.mean() > 0.5
+            resent = np.count_nonzero(~films[eye].repeats) <= max(1, len(films[eye].time) / 2)
+            sure = resent and np.diff(both).max() >= max(_MIN_BLOCKING_S, 0.9 * duration)
             doubt = "" if sure else " Unless the moving tool is out of view, the video stalled."
             message = (
                 f"Both eyes are frozen {_when(both)}, while an arm moves.{doubt} Cut that part out, or move this "
                 "episode out of the dataset."
             )
             yield Finding(FROZEN, message, "blocking" if sure else "warning", BOTH_EYES)
+
+
+def _demonstrated_s(episode: Episode, stretches: list[tuple[float, float]]) -> float:
+    """How much of them training would imitate. A robot that held for a stale camera taught nothing meanwhile."""
+    imitated = np.any([arm.commander == Commander.DEMONSTRATOR for arm in episode.arms.values()], axis=0)
+    so_far = np.cumsum(imitated * np.diff(episode.time, prepend=episode.time[0]))
+    return float(np.diff(np.interp(stretches, episode.time, so_far)).sum())
 
 
 def _frozen_wrist(episode: Episode, camera: str, film: Film, lag_s: float) -> Iterator[Finding]:

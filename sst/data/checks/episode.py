@@ -17,7 +17,7 @@ from sst.data.checks.arms import activity_findings, unit_findings
 from sst.data.checks.cameras import BOTH_EYES, camera_findings
 from sst.data.checks.endoscope import PictureShift, endoscope_findings
 from sst.data.checks.film import Film, read_film
-from sst.data.checks.findings import FROZEN, MOVING_ENDOSCOPE, Finding, Severity
+from sst.data.checks.findings import FROZEN, MOVING_ENDOSCOPE, RATE, Finding, Severity
 from sst.data.checks.lag import LagFit, PictureMotion, fit_lag, lag_findings
 from sst.data.checks.rates import measure_timings, timing_findings
 from sst.data.checks.stereo import stereo_findings
@@ -70,7 +70,9 @@ def check_one(episode: Episode, calibration_files: Sequence[Path] = ()) -> Check
     found = {finding.kind for finding in findings}
     if not found & {kinds.UNREADABLE, kinds.MISSING_EYE, kinds.NO_IMAGES}:
         findings += (faults := camera_findings(episode, films, lag.lag_s or 0.0))
-        if any(fault.kind == FROZEN and fault.subject in (LEFT, BOTH_EYES) for fault in faults):
+        frozen = {fault.subject for fault in faults if fault.kind == FROZEN}
+        findings = [x for x in findings if not (x.kind in (RATE, kinds.GAP) and x.subject in frozen)]
+        if frozen & {LEFT, BOTH_EYES}:
             lag = replace(lag, lag_s=None)  # A picture that stalls and then catches up looks late.
         if motion and not any(fault.severity == "blocking" for fault in faults):
             findings += _stereo(episode, motion, calibration_files, MOVING_ENDOSCOPE not in found)

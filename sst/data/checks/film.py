@@ -21,6 +21,7 @@ class Film:
     """N frames, each with a capture time of its own."""
 
     time: np.ndarray  # (N,) increasing
+    until: np.ndarray  # (N,) later than `time` if the steps after it kept the frame, for want of a newer
     thumbnails: np.ndarray  # (N, pixels) uint8 grey
     repeats: np.ndarray  # (N,) whether a frame is the one before it, byte for byte
 
@@ -28,8 +29,8 @@ class Film:
 def read_film(episode: Episode, camera: str, most: int | None = None, watchers: Sequence[Watcher] = ()) -> Film:
     """Every frame, or `most` of them, evenly spread."""
     track = episode.cameras[camera]
-    steps = np.unique(track.time, return_index=True)[1]
-    steps = steps if most is None else spread(steps, most)
+    time = np.unique(track.time if most is None else spread(track.time, most))
+    steps, lasts = np.searchsorted(track.time, time), np.searchsorted(track.time, time, "right") - 1
     thumbnails, repeats = np.empty((len(steps), np.prod(_THUMBNAIL)), np.uint8), np.zeros(len(steps), bool)
     last = None
     for index, step in enumerate(steps.tolist()):
@@ -41,7 +42,7 @@ def read_film(episode: Episode, camera: str, most: int | None = None, watchers: 
             for watch in watchers:
                 watch(step, grey)
         thumbnails[index] = small
-    return Film(track.time[steps], thumbnails, repeats)
+    return Film(time, time + episode.time[lasts] - episode.time[steps], thumbnails, repeats)
 
 
 def spread(items: np.ndarray, most: int) -> np.ndarray:

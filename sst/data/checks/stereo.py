@@ -15,7 +15,7 @@ from sst.data.checks.eye_order import eye_order_findings
 from sst.data.checks.film import spread
 from sst.data.checks.findings import CALIBRATION, NOT_CHECKED, SWAPPED_EYES, Finding
 
-_MATCHED_PAIRS = 3
+_MATCHED_PAIRS = 2
 
 
 def stereo_findings(
