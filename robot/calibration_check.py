@@ -6,11 +6,12 @@ import numpy as np
 
 from robot.camera import CONFIRMED_BASELINE, StereoCalibration, same_aspect, size_text
 from robot.eye_alignment import MIN_MATCHES, QUOTED_WIDTH, Pair, pooled_matches
+from robot.stereo_view import FARTHEST_BASELINES
 
 ENDOSCOPE_BASELINE_MM = (2.0, 10.0)
 MAX_TURN_DEGREES = 20.0
 MAX_ROW_ERROR_PX = 3.0  # The median, at `QUOTED_WIDTH`. Real calibrations leave 1 to 2.
-DISTANCE_BASELINES = (2.0, 100.0)  # The median; 10 to 500 mm for a 5 mm endoscope.
+DISTANCE_BASELINES = (2.0, FARTHEST_BASELINES)  # The median; 10 to 500 mm for a 5 mm endoscope.
 MAX_SHARE_BEHIND = 0.25
 
 

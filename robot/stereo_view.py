@@ -15,6 +15,7 @@ from robot.rectifier import Rectifier, field_aspect
 SEARCHED = (-0.094, 0.281)  # The disparities that the compact model searches, in widths.
 _USUAL_LEAST = -0.03  # It learns from few below this, so where a pattern repeats it takes them for greater ones.
 TISSUE_M = (0.03, 0.2)
+FARTHEST_BASELINES = 100.0  # Half a metre for an endoscope. Beyond it lie only mismatches.
 # A typical endoscope, which sets the scale of normalised space.
 _FOCAL_WIDTHS, _BASELINE_M, _DISTANCE_M = 0.9, 0.005, 0.07
 
@@ -119,6 +120,12 @@ class StereoView:
             return self._rectifier.source(pixels, eye)
         return _mapped(pixel_scaling(self.size, self.input_size), pixels)
 
+    def points(self, pixels: np.ndarray, disparity: np.ndarray) -> np.ndarray:
+        """From (H, W, 2) of the view's pixels, with their disparities, to points. NaN beyond `FARTHEST_BASELINES`."""
+        homogeneous = cv2.transform(np.dstack([pixels, disparity]), self.pixel_to_point)
+        least = 1 / (FARTHEST_BASELINES * self.calibration.baseline_m) if self.calibration else 0
+        return homogeneous[..., :3] / np.where(homogeneous[..., 3:] > least, homogeneous[..., 3:], np.nan)
+
     def span(self, matches: np.ndarray) -> np.ndarray:
         """The least and greatest disparity, in widths, of all but the stray `matches`. Zeros if they are too few."""
         if len(matches) < MIN_MATCHES:
@@ -154,7 +161,7 @@ def _mapped(affine: np.ndarray, pixels: np.ndarray) -> np.ndarray:
 
 
 def _usual(span: np.ndarray) -> bool:
-    return bool(_USUAL_LEAST <= span[0] and span[1] <= SEARCHED[1])
+    return bool(span[0] >= _USUAL_LEAST and span[1] <= SEARCHED[1])
 
 
 def _shift(span: np.ndarray, size: Size) -> int:

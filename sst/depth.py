@@ -28,7 +28,7 @@ class ViewEstimate:
 
 @dataclass(frozen=True)
 class DepthEstimate:
-    """NaN on black borders. Points are also NaN at and beyond infinity."""
+    """NaN on black borders. Points are also NaN where they would be too far for stereo to tell."""
 
     disparity: np.ndarray  # (H, W), the left input's column minus the right input's
     points: np.ndarray  # (H, W, 3) in the left camera's frame if `metric`, otherwise in normalised space
@@ -55,9 +55,7 @@ def estimate_depth(
     maps = cv2.remap(maps, located, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
     in_view = cv2.inRange(located, np.full(2, -0.6), np.subtract(view.size[::-1], 0.4)) > 0
     maps[~in_view | black_border(left)] = np.nan
-    homogeneous = cv2.transform(np.dstack([located, maps[..., 0]]), view.pixel_to_point)
-    points = homogeneous[..., :3] / np.where(homogeneous[..., 3:] > 0, homogeneous[..., 3:], np.nan)
-    return DepthEstimate(maps[..., 1].copy(), points, view)
+    return DepthEstimate(maps[..., 1].copy(), view.points(located, maps[..., 0]), view)
 
 
 def depth_view(

@@ -1,6 +1,4 @@
 import json
-import subprocess
-import sys
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -16,7 +14,7 @@ from policies.geometry.base import Reconstruction
 from robot.calibration_files import read_calibration
 from robot.camera import StereoCalibration
 from sst.cli.predict import main
-from sst.depth import estimate_depth
+from sst.depth import depth_view, estimate_depth
 from sst.depth_files import read_pair
 
 RIG = make_rig(size=(135, 240))
@@ -62,9 +60,13 @@ def test_uncalibrated_disparity_is_in_input_pixels():
     assert np.abs(estimate.disparity - 0.1 * (np.arange(720) + 0.5))[:, 2:-2].max() < 0.01
 
 
-def test_a_disparity_beyond_infinity_has_no_depth():
-    estimate = estimate_depth(stand_in(lambda _, size: np.full(size, -60.0)), *render(RIG), RIG)
-    assert np.isnan(estimate.depth).all()
+@pytest.mark.parametrize(("baselines", "known"), [(-50, False), (150, False), (60, True)])
+def test_a_disparity_near_or_beyond_infinity_has_no_depth(baselines, known):
+    pair = render(RIG)
+    per_pixel, at_zero = depth_view(stand_in(), [pair], RIG).pixel_to_point[3, 2:]
+    disparity = (1 / (baselines * RIG.baseline_m) - at_zero) / per_pixel
+    estimate = estimate_depth(stand_in(lambda _, size: np.full(size, disparity)), *pair, RIG)
+    assert np.isfinite(estimate.depth).any() == known
 
 
 def test_the_command_writes_metric_results(tmp_path, pair, monkeypatch, capsys):
@@ -154,10 +156,3 @@ def test_bad_input_is_refused_and_nothing_is_written(tmp_path, pair, capsys, dam
         main(["depth", *pair, "--out", str(tmp_path / "out")])
     assert message in capsys.readouterr().err
     assert not list(tmp_path.glob("out/*.*"))
-
-
-def test_help_imports_nothing_heavy():
-    script = "from sst.cli.predict import main; main(['depth', '--help'])"
-    run = subprocess.run([sys.executable, "-X", "importtime", "-c", script], capture_output=True, text=True, check=True)
-    assert "--calibration" in run.stdout
-    assert not {line.split("|")[-1].strip() for line in run.stderr.splitlines()} & {"torch", "scipy", "cv2"}

@@ -36,5 +36,4 @@ def sgbm_depth(left: np.ndarray, right: np.ndarray, calibration: StereoCalibrati
     located = view.locate(np.indices(size)[::-1].reshape(2, -1).T.astype(float)).reshape(*size, 2)
     seen = sgbm_disparity(*view(left, right))
     disparity = cv2.remap(seen, located.astype(np.float32), None, cv2.INTER_NEAREST, borderValue=np.nan)
-    z, w = np.moveaxis(np.dstack([located, disparity, np.ones(size)]) @ view.pixel_to_point[2:].T, -1, 0)
-    return z / np.where(w > 0, w, np.nan)
+    return view.points(located, disparity)[..., 2]
