@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field
 
 from policies.settings import PoseLosses, PoseSettings
 from robot.errors import InputError
-from sst.settings import RunSettings, _check, _check_positive
+from sst.settings import RunSettings, require, require_positive
 
 THRESHOLD = 0.25
 
@@ -23,11 +23,11 @@ class SplitSettings:
     """A regular expression that finds the patient in an image's path, such as 'patient[0-9]+'. None splits by video."""
 
     def __post_init__(self) -> None:
-        _check(self, "hold_out", 0 <= self.hold_out < 1, "at least 0 and under 1")
+        require(self, "hold_out", 0 <= self.hold_out < 1, "at least 0 and under 1")
         try:
             re.compile(self.group or "")
         except re.error as error:
-            _check(self, "group", False, f"a regular expression ({error})")
+            require(self, "group", False, f"a regular expression ({error})")
 
 
 @dataclass(frozen=True)
@@ -51,8 +51,8 @@ class Augmentation:
 
     def __post_init__(self) -> None:
         for name, value in asdict(self).items():
-            _check(self, name, all(0 <= x <= 1 for x in (value if name == "hsv" else [value])), "from 0 to 1")
-        _check(self, "scale", self.scale <= 0.9, "at most 0.9")
+            require(self, name, all(0 <= x <= 1 for x in (value if name == "hsv" else [value])), "from 0 to 1")
+        require(self, "scale", self.scale <= 0.9, "at most 0.9")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,8 +75,8 @@ class PoseTraining(RunSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _check(self, "size", all(side % 32 == 0 and side >= 64 for side in self.size), "multiples of 32 from 64")
-        _check(self.model, "strides", self.model.strides in ((8, 16, 32), (16, 32)), "8 16 32, or 16 32")
-        _check_positive(self.model, "keypoint_width")
+        require(self, "size", all(side % 32 == 0 and side >= 64 for side in self.size), "multiples of 32 from 64")
+        require(self.model, "strides", self.model.strides in ((8, 16, 32), (16, 32)), "8 16 32, or 16 32")
+        require_positive(self.model, "keypoint_width")
         for name, weight in asdict(self.loss).items():
-            _check(self.loss, name, 0 <= weight < float("inf"), "finite and not negative")
+            require(self.loss, name, 0 <= weight < float("inf"), "finite and not negative")

@@ -30,7 +30,7 @@ class RunSettings:
     config: str = ""
     """A preset's name or a YAML file. Flags override it."""
     size: tuple[int, int] = (144, 256)
-    """The working height and width of the images; multiples of 16."""
+    """The working height and width of the images; multiples of 16. A policy's height follows its recordings."""
     steps: int | None = None
     """Optimiser steps."""
     epochs: int = 100
@@ -65,15 +65,15 @@ class RunSettings:
     """Print the result as one JSON object."""
 
     def __post_init__(self) -> None:
-        _check_positive(self, "steps", "epochs", "batch_size", "accumulate", "lr", "clip", "save_every")
-        _check(self, "loaders", 0 <= (self.loaders or 0) <= MAX_LOADERS, f"from 0 to {MAX_LOADERS}")
-        _check_positive(self, "sgd_after", "sgd_lr")
-        _check(self, "sgd_after", self.sgd_after is None or self.optimiser == "adamw", "None except with adamw")
-        _check(self, "ema", self.ema is None or 0 < self.ema < 1, "above 0 and under 1")
-        _check(self, "weight_decay", 0 <= self.weight_decay <= 1, "from 0 to 1")
-        _check(self, "seed", 0 <= self.seed < 2**32, "from 0 to 2^32 - 1")
+        require_positive(self, "steps", "epochs", "batch_size", "accumulate", "lr", "clip", "save_every")
+        require(self, "loaders", 0 <= (self.loaders or 0) <= MAX_LOADERS, f"from 0 to {MAX_LOADERS}")
+        require_positive(self, "sgd_after", "sgd_lr")
+        require(self, "sgd_after", self.sgd_after is None or self.optimiser == "adamw", "None except with adamw")
+        require(self, "ema", self.ema is None or 0 < self.ema < 1, "above 0 and under 1")
+        require(self, "weight_decay", 0 <= self.weight_decay <= 1, "from 0 to 1")
+        require(self, "seed", 0 <= self.seed < 2**32, "from 0 to 2^32 - 1")
         fits = all(0 < side <= MAX_SIDE and side % 16 == 0 for side in self.size)
-        _check(self, "size", fits, f"a height and a width that are multiples of 16, up to {MAX_SIDE}")
+        require(self, "size", fits, f"a height and a width that are multiples of 16, up to {MAX_SIDE}")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -106,15 +106,15 @@ class GeometryTraining(TrainingSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _check(self, "real_share", 0 < self.real_share < 1, "above 0 and under 1")
+        require(self, "real_share", 0 < self.real_share < 1, "above 0 and under 1")
         if self.backbone != "mast3r":
-            _check(self, "loss", self.loss == "normalised", "left out unless MASt3R is fine-tuned")
-            _check(self, "gradient_checkpointing", not self.gradient_checkpointing, "off unless MASt3R is fine-tuned")
+            require(self, "loss", self.loss == "normalised", "left out unless MASt3R is fine-tuned")
+            require(self, "gradient_checkpointing", not self.gradient_checkpointing, "off unless MASt3R is fine-tuned")
         model = self.model
-        _check_positive(model, "channels", "width", "blocks")
-        _check(model, "width", model.width % 32 == 0, "a multiple of 32")
+        require_positive(model, "channels", "width", "blocks")
+        require(model, "width", model.width % 32 == 0, "a multiple of 32")
         least, greatest = model.disparities
-        _check(model, "disparities", least < greatest and least % 4 == greatest % 4 == 0, "rising multiples of 4")
+        require(model, "disparities", least < greatest and least % 4 == greatest % 4 == 0, "rising multiples of 4")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -144,14 +144,14 @@ class PolicyTraining(TrainingSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _check_positive(self, "rate_hz", "chunk_s", "chunk_steps")
+        require_positive(self, "rate_hz", "chunk_s", "chunk_steps")
         model = self.model
-        _check_positive(model, "width", "layers", "heads", "level_width")
-        _check(model, "width", model.width % 4 == model.width % model.heads == 0, "a multiple of 4 and of `heads`")
-        _check(model, "landmarks", model.landmarks == 0 or model.landmarks > 1, "0, or at least 2")
-        _check(model, "token_dropout", 0 <= model.token_dropout < 1, "at least 0 and under 1")
-        _check(model, "token_dropout", bool(model.landmarks) or not model.token_dropout, "0 without landmarks")
-        _check(model, "landmarks", self.backbone == "compact" or not model.landmarks, "0 without the compact backbone")
+        require_positive(model, "width", "layers", "heads", "level_width")
+        require(model, "width", model.width % 4 == model.width % model.heads == 0, "a multiple of 4 and of `heads`")
+        require(model, "landmarks", model.landmarks == 0 or model.landmarks > 1, "0, or at least 2")
+        require(model, "token_dropout", 0 <= model.token_dropout < 1, "at least 0 and under 1")
+        require(model, "token_dropout", bool(model.landmarks) or not model.token_dropout, "0 without landmarks")
+        require(model, "landmarks", self.backbone == "compact" or not model.landmarks, "0 without the compact backbone")
 
     def steps_per_chunk(self, rate_hz: float) -> int:
         steps = self.chunk_steps if self.chunk_s is None else round(self.chunk_s * rate_hz)
@@ -163,15 +163,15 @@ class PolicyTraining(TrainingSettings):
         return steps
 
 
-def _check(settings: object, name: str, holds: bool, rule: str) -> None:
+def require(settings: object, name: str, holds: bool, rule: str) -> None:
     if not holds:
         raise InputError(f"The setting `{name}` must be {rule}, not {getattr(settings, name)}.")
 
 
-def _check_positive(settings: object, *names: str) -> None:
+def require_positive(settings: object, *names: str) -> None:
     for name in names:
         value = getattr(settings, name)
-        _check(settings, name, value is None or 0 < value < float("inf"), "positive and finite")
+        require(settings, name, value is None or 0 < value < float("inf"), "positive and finite")
 
 
 S = TypeVar("S", bound=RunSettings)

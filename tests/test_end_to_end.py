@@ -4,9 +4,6 @@ import base64
 import io
 import re
 import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import av
 import numpy as np
@@ -97,15 +94,3 @@ def test_real_poses_and_frames_in_jhu_folders_train_and_replay(config, samples, 
     assert result["stand_still_error_mm"] > 1
     assert not result["held_out"]["holds"]
     assert np.isfinite(result["held_out"]["1s"]["position_error_mm"])
-
-
-@pytest.mark.parametrize("command", ["data collect", "data label", "demo", "deploy", "predict depth", "train policy"])
-def test_help_needs_no_heavy_library(command):
-    name, *words = command.split()
-    script = Path(sys.executable).with_name(f"sst-{name}")
-    shown = subprocess.run(
-        [sys.executable, "-X", "importtime", script, *words, "--help"], capture_output=True, text=True
-    )
-    assert shown.returncode == 0 and "--json" in shown.stdout
-    imported = {line.split("|")[-1].strip() for line in shown.stderr.splitlines()}
-    assert not imported & {"torch", "scipy", "cv2", "mujoco", "warp"}

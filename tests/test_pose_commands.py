@@ -1,6 +1,4 @@
 import json
-import subprocess
-import sys
 
 import cv2
 import keypoint_sets as known
@@ -80,11 +78,3 @@ def test_the_paper_preset_has_the_papers_settings():
     assert (s.loss.keypoints, s.loss.confidence, s.loss.occlusion) == (12, 0, 1)
     assert (s.loss.distance, s.loss.heat, s.loss.parts, s.model.strides) == (0, 0, 0, (8, 16, 32))
     assert (s.epochs, s.steps, s.batch_size * s.accumulate, s.optimiser, s.sgd_after) == (30, None, 128, "adamw", 10000)
-
-
-def test_help_imports_nothing_heavy():
-    script = "from sst.cli.predict import main; main(['keypoints', '--help'])"
-    done = subprocess.run(
-        [sys.executable, "-X", "importtime", "-c", script], capture_output=True, text=True, check=True
-    )
-    assert "--threshold" in done.stdout and not {"torch", "numpy", "cv2"} & set(done.stderr.split())

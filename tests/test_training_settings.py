@@ -1,5 +1,3 @@
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -74,10 +72,3 @@ def test_bad_flags_give_the_remedy(tmp_path, capsys, argv, messages):
     error = capsys.readouterr().err
     assert all(message in error for message in messages)
     assert not (tmp_path / "run").exists()
-
-
-def test_help_imports_nothing_heavy():
-    command = [sys.executable, "-X", "importtime", "-c", "from sst.cli.train import main; main(['policy', '--help'])"]
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert "--calibration" in done.stdout
-    assert not {"torch", "scipy", "cv2"} & set(done.stderr.split())

@@ -9,7 +9,7 @@ import numpy as np
 
 from robot.camera import StereoCalibration
 from robot.episode import Episode
-from robot.episode_notices import Notice, RecordingError
+from robot.episode_notices import CALIBRATION_LEFT_OUT, UNSTAMPED, Notice, RecordingError
 from robot.errors import InputError
 from robot.images import decode_image
 from robot.observation import LEFT, RIGHT
@@ -23,7 +23,6 @@ from sst.data.layouts.streams import ArmStreams, Stream, episode_from_streams
 from sst.data.reading import ReadSettings
 
 MAX_MESSAGES = 5_000_000  # On one topic: 14 hours at 100 Hz, or 80 minutes at 1 kHz.
-UNSTAMPED, CALIBRATION_LEFT_OUT = "unstamped", "calibration-left-out"  # Kinds of `Notice`.
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,6 @@ from sst.data.reading import ReadSettings
 from sst.data.video_file import Half, VideoFrames, frame_times
 
 SIDECAR = "dvrk_data:video_sidecar@1.0.0"
-LATENCY = "latency"  # A kind of `Notice`.
 _PAUSE_NS = 10**9  # A longer pause in the video is the operator's stop and start.
 _HALVES: dict[str, dict[str, Half | None]] = {
     "LR": {LEFT: "left", RIGHT: "right"},
@@ -69,7 +68,7 @@ def _read(folder: Path, settings: ReadSettings) -> list[Episode]:
         return [episode_from_streams(about, settings, found.arms, found.cameras, found.endoscope_pose)]
     if latency_ms := clips[cameras[LEFT]][0].latency_ms:
         message = f"Its video has an estimated latency of {latency_ms:g} ms, which is not subtracted from the stamps."
-        notices.append(Notice(LATENCY, f"{message} `sst-data check` measures the lag."))
+        notices.append(Notice(kinds.LATENCY, f"{message} `sst-data check` measures the lag."))
 
     videos = {camera: [_stream(name, clip) for clip in clips[name]] for camera, name in cameras.items()}
     takes = [take for stream in videos.pop(LEFT) for take in _takes(stream)]

@@ -1,0 +1,20 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+# A command imports all of its subcommands' modules, so one stands for the rest.
+COMMANDS = ["data import", "demo", "deploy", "eval geometry", "predict depth", "serve", "sim-dvrk", "train pose"]
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_help_needs_no_heavy_library(command):
+    name, *words = command.split()
+    script = Path(sys.executable).with_name(f"sst-{name}")
+    shown = subprocess.run(
+        [sys.executable, "-X", "importtime", script, *words, "--help"], capture_output=True, text=True
+    )
+    assert shown.returncode == 0 and f"usage: sst-{command}" in shown.stdout
+    imported = {line.split("|")[-1].strip() for line in shown.stderr.splitlines()}
+    assert not imported & {"torch", "scipy", "cv2", "mujoco", "warp", "pyarrow", "rerun"}
