@@ -70,7 +70,8 @@ def activity_findings(episode: Episode) -> Iterator[Finding]:
 
 
 def travel_m(episode: Episode, arms: Iterable[str], start_s: float, end_s: float) -> float:
-    """The furthest that any of these arms goes along one axis between two times."""
+    """The furthest that any of these arms goes along one axis between two times. Wrong units count as none."""
     steps = slice(*np.searchsorted(episode.time, (start_s, end_s)))
     paths = [episode.arms[name].measured_pose[steps, :3, 3] for name in arms]
-    return max((float(np.ptp(path, axis=0).max()) for path in paths if len(path)), default=0.0)
+    believable = [path for path in paths if len(path) and np.abs(path).max() <= _MAX_DISTANCE_M]
+    return max((float(np.ptp(path, axis=0).max()) for path in believable), default=0.0)
