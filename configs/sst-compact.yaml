@@ -13,9 +13,9 @@ model:
   landmarks: 12
   token_dropout: 0.75
   loss: l1
-steps: 6000
+steps: 4000
 batch_size: 16
-optimiser: adamw
+optimiser: muon
 lr: 3.0e-3
 schedule: cosine
 save_every: 1000

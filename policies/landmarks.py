@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 UNIT = 0.01  # Ten millimetres, or their like in uncalibrated space, are one unit to the decoder.
 _TYPICAL_PLACE = (0.0, 0.0, 7.0)  # Of the work before an endoscope, in those units.
@@ -11,12 +12,32 @@ _GAIN_NOISE = 0.35  # In training, so that no heat map rests on one channel, whi
 _EVERY = 7  # Of the cells, for a picture's statistics.
 
 
+class _Surroundings(nn.Module):
+    """Scores each cell by the shape around it, which outlasts a change of tool or light. Narrow, to be quick."""
+
+    def __init__(self, count: int) -> None:
+        super().__init__()
+        self.narrow = nn.Linear(_HIDDEN, 8, bias=False)
+        self.halve = nn.Conv2d(8, 16, 4, 2, 1)
+        self.widen = nn.ModuleList(nn.Conv2d(16, 16, 3, padding=reach, dilation=reach) for reach in (1, 2))
+        self.scores = nn.Conv2d(16, count, 1, bias=False)
+
+    def forward(self, hidden: Tensor, grid: torch.Size) -> Tensor:
+        """From (B, _HIDDEN, cells) to (B, count, cells)."""
+        x = torch.bmm(self.narrow.weight.expand(len(hidden), -1, -1), hidden).unflatten(2, grid)
+        x = self.halve(x.contiguous(memory_format=torch.channels_last)).relu()
+        for layer in self.widen:
+            x = x + layer(x).relu()
+        return F.interpolate(self.scores(x), grid, mode="bilinear").flatten(2)
+
+
 class Landmarks(nn.Module):
     def __init__(self, detail_width: int, count: int) -> None:
         super().__init__()
         self.width = 3 * (count + 1)
         self.hidden = nn.Linear(detail_width + 3, _HIDDEN)
         self.scores = nn.Linear(_HIDDEN, count, bias=False)  # A bias would cancel in the softmax.
+        self.surroundings = _Surroundings(count)
 
     def forward(self, detail: Tensor, points: Tensor) -> tuple[Tensor, Tensor]:
         """From (B, h, w, C) appearance and (B, h, w, 3) points.
@@ -25,7 +46,7 @@ class Landmarks(nn.Module):
         Also how widely each one's heat spreads, (B, count).
         """
         points = points.flatten(1, 2) / UNIT
-        heat = self._heat(torch.cat([detail.flatten(1, 2).float(), points], -1))
+        heat = self._heat(torch.cat([detail.flatten(1, 2).float(), points], -1), detail.shape[1:3])
         moments = heat @ torch.cat([points, points[..., :1].square() + points[..., 1:2].square()], -1)
         landmarks = moments[..., :3]
         variance = moments[..., 3] - landmarks[..., :2].square().sum(-1)
@@ -33,7 +54,7 @@ class Landmarks(nn.Module):
         places = torch.cat([landmarks - centre, centre - centre.new_tensor(_TYPICAL_PLACE)], 1)
         return places.flatten(1), (variance.clamp(min=0) + 0.01).sqrt()
 
-    def _heat(self, cells: Tensor) -> Tensor:
+    def _heat(self, cells: Tensor, grid: torch.Size) -> Tensor:
         # Standardised within each picture, small and unusual things, such as a tool's tip, stand out from the start.
         # Scaling the weights instead of the cells saves two passes over the largest tensor.
         sample = cells[:, ::_EVERY]
@@ -42,4 +63,7 @@ class Landmarks(nn.Module):
         if self.training:
             weight = weight * (1 + _GAIN_NOISE * torch.randn_like(mean))
         hidden = torch.baddbmm(self.hidden.bias[:, None] - weight @ mean.mT, weight, cells.mT).relu_()
-        return torch.bmm((_SHARPNESS * self.scores.weight).expand(len(cells), -1, -1), hidden).softmax(-1)
+        own = self.scores.weight.expand(len(cells), -1, -1)
+        return torch.baddbmm(self.surroundings(hidden, grid), own, hidden, beta=_SHARPNESS, alpha=_SHARPNESS).softmax(
+            -1
+        )

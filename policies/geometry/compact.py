@@ -24,6 +24,8 @@ HEAD_WIDTH = 32
 _SHARPNESS = 10.0  # From cosines to logits.
 _FINE = 24  # Channels of the second refinement.
 _TRAINED_SHARE = 3  # The second refinement learns from one of this many bands of rows, which is that much quicker.
+_AROUND = [(reach * y, reach * x) for reach in (2, 5) for y, x in ((0, 1), (0, -1), (1, 0), (-1, 0))]  # In cells.
+_RELIEF_M = 0.01
 
 
 class _Trunk(NamedTuple):
@@ -51,6 +53,14 @@ def _whole_patches(x: Tensor, value: float = 0.0) -> Tensor:
     return F.pad(x, padding, value=value) if any(padding) else x
 
 
+def _relief(depth: Tensor) -> Tensor:
+    """How far each cell stands in front of some around it, -1 to 1. It tells a tool's tip from a glint on tissue."""
+    (height, width), margin = depth.shape[1:], max(map(max, _AROUND))
+    padded = F.pad(depth[:, None], (margin,) * 4, mode="replicate")
+    around = torch.cat([padded.narrow(2, margin + y, height).narrow(3, margin + x, width) for y, x in _AROUND], 1)
+    return ((around - depth[:, None]) / _RELIEF_M).clamp(-1, 1)
+
+
 def _mean_where_known(cost: Tensor, truth: Tensor) -> Tensor:
     known = ~truth.isnan()
     return (cost * known).sum() / known.sum().clamp(min=1)
@@ -70,7 +80,7 @@ class CompactStereo(Geometry):
         self.settings = settings
         channels, middle, width = settings.channels, 2 * settings.channels, settings.width
         self.level_widths = (width,) * settings.blocks
-        self.detail_width = channels + 3
+        self.detail_width = channels + 3 + len(_AROUND)
         least, greatest = settings.disparities
         self.register_buffer("shifts", torch.arange(least // STRIDE, greatest // STRIDE + 1), persistent=False)
         shifts = len(self.shifts)
@@ -96,10 +106,11 @@ class CompactStereo(Geometry):
     def features(self, left: Tensor, right: Tensor, pixel_to_point: Tensor) -> dict[str, Tensor]:
         trunk = self._trunk(_standardised(left, right))
         colour = F.avg_pool2d(left.permute(0, 3, 1, 2).float(), STRIDE) / 64 - 2
+        points = unproject(trunk.estimate.disparity[:, 0], pixel_to_point, STRIDE)
         return {
             "tokens": torch.cat(trunk.levels, -1),
-            "detail": join(trunk.appearance, colour).permute(0, 2, 3, 1),
-            "points": unproject(trunk.estimate.disparity[:, 0], pixel_to_point, STRIDE),
+            "detail": join(trunk.appearance, colour, _relief(points[..., 2])).permute(0, 2, 3, 1),
+            "points": points,
         }
 
     def reconstruct(self, left: Tensor, right: Tensor, pixel_to_point: Tensor) -> Reconstruction:
