@@ -18,9 +18,9 @@ from robot.errors import InputError
 from robot.eye_alignment import black_border
 from sst.cli.common import user_errors
 from sst.depth import estimate_depth
-from sst.depth_files import read_pair
 from sst.evaluation.sgbm import sgbm_disparity
 from sst.geometry_files import LoadedGeometry, load_geometry
+from sst.image_files import read_eyes
 
 TISSUE = (
     "invivo_seq6/{}/1.png",
@@ -38,7 +38,7 @@ def median_error(values: np.ndarray, reference: np.ndarray) -> float:
 
 def tissue_gaps(geometry: LoadedGeometry, samples: Path, name: str) -> dict[str, float]:
     """To SGBM's disparity on the pair as recorded. The model has no calibration."""
-    left, right = read_pair(*(samples / "stereo" / name.format(eye) for eye in ("left", "right")))
+    left, right = read_eyes(*(samples / "stereo" / name.format(eye) for eye in ("left", "right")))
     reference = sgbm_disparity(left, right)
     compared = np.isfinite(reference) & (reference != 0) & ~black_border(left)
     lowered = np.pad(right, ((SHIFT_PX, 0), (0, 0), (0, 0)), "edge")[:-SHIFT_PX]
@@ -51,7 +51,7 @@ def tissue_gaps(geometry: LoadedGeometry, samples: Path, name: str) -> dict[str,
 def chessboard_error(geometry: LoadedGeometry, samples: Path) -> float:
     """Of depth, over every pixel among the board's inner corners."""
     folder = samples / "stereo" / "laparoscope_chessboard"
-    left, right = read_pair(*(folder / f"{eye}-1095-undistorted.png" for eye in ("left", "right")))
+    left, right = read_eyes(*(folder / f"{eye}-1095-undistorted.png" for eye in ("left", "right")))
     calibration = read_calibration(sorted(folder.glob("calib*")), left.shape[:2])
     found, corners = cv2.findChessboardCornersSB(cv2.cvtColor(left, cv2.COLOR_RGB2GRAY), CORNERS)
     if not found:

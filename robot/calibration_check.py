@@ -13,6 +13,7 @@ MAX_TURN_DEGREES = 20.0
 MAX_ROW_ERROR_PX = 3.0  # The median, at `QUOTED_WIDTH`. Real calibrations leave 1 to 2.
 DISTANCE_BASELINES = (2.0, FARTHEST_BASELINES)  # The median; 10 to 500 mm for a 5 mm endoscope.
 MAX_SHARE_BEHIND = 0.25
+SWAPPED = "The eyes are swapped"  # In each fault that says so.
 
 
 def calibration_faults(calibration: StereoCalibration, pairs: Sequence[Pair]) -> list[str]:
@@ -32,7 +33,7 @@ def rig_faults(calibration: StereoCalibration) -> list[str]:
     if not np.allclose(rotation @ rotation.T, np.eye(3), atol=1e-3) or np.linalg.det(rotation) < 0:
         return ["The calibration's R is not a rotation matrix. Calibrate again."]
     if translation[0] >= 0:
-        return ["The right eye is not to the right of the left eye. The eyes are swapped, or T is inverted."]
+        return [f"The right eye is not to the right of the left eye. {SWAPPED}, or T is inverted."]
     faults = []
     (low, high), baseline_mm = ENDOSCOPE_BASELINE_MM, 1000 * calibration.baseline_m
     if not (calibration.baseline_confirmed or low <= baseline_mm <= high):
@@ -56,9 +57,7 @@ def match_faults(calibration: StereoCalibration, matches: np.ndarray) -> list[st
     if len(matches) < MIN_MATCHES or not (misfit := _misfit(calibration, matches)):
         return []
     if not _misfit(calibration, matches[:, ::-1]):
-        return [
-            f"The eyes are swapped: {misfit}, but they fit the other way round. Exchange the left and right images."
-        ]
+        return [f"{SWAPPED}: {misfit}, but they fit the other way round. Exchange the left and right images."]
     return [
         f"The calibration does not fit the images: {misfit}. It may be for another endoscope, zoom or crop, or the "
         "images may be rectified already. Calibrate again, or go without a calibration and without metric depth."

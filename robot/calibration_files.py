@@ -34,6 +34,10 @@ _MALFORMED = (ValueError, TypeError, AttributeError, RecursionError, SyntaxError
 Fields = dict[str, np.ndarray]
 
 
+class UnusableCalibration(InputError):
+    """Its files were read, but its numbers cannot be right."""
+
+
 def read_calibration(paths: Sequence[Path], image_size: Size) -> StereoCalibration:
     """One calibration from its files, in any order, rescaled to `image_size`."""
     fields: Fields = {}
@@ -48,7 +52,7 @@ def read_calibration(paths: Sequence[Path], image_size: Size) -> StereoCalibrati
         calibration = _assemble(fields, image_size)
         _check(calibration, image_size, size_stated="width" in fields)
     except ValueError as error:
-        raise InputError(f"The calibration in {', '.join(map(str, paths))} cannot be used: {error}.") from None
+        raise UnusableCalibration(f"The calibration in {', '.join(map(str, paths))} cannot be used: {error}.") from None
     return calibration.resized(image_size)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from robot.camera import StereoCalibration
-from robot.episode_notices import NO_JAW, Notice
+from robot.episode_notices import NO_JAW, STAMPS_STEP_BACK, UNREADABLE, Notice, RecordingError
 from robot.errors import InputError
 from robot.frames import interpolate
 from robot.images import decode_image
@@ -99,12 +99,12 @@ def check_episode(episode: Episode) -> None:
     """Raise an `InputError` for the first wrong shape, non-finite number or time out of order. Reads no frame."""
     steps = len(episode)
 
-    def refuse(cause: str) -> InputError:
-        return InputError(f"{episode.source}: {cause}. Repair this episode, or move it out of the dataset.")
+    def refuse(cause: str, kind: str = UNREADABLE) -> RecordingError:
+        return RecordingError(f"{episode.source}: {cause}. Repair this episode, or move it out of the dataset.", kind)
 
-    def require(good: np.ndarray, what: str, fault: str) -> None:
+    def require(good: np.ndarray, what: str, fault: str, kind: str = UNREADABLE) -> None:
         if not good.all():
-            raise refuse(f"{what} {fault} at step {np.argwhere(~good)[0, 0]}")
+            raise refuse(f"{what} {fault} at step {np.argwhere(~good)[0, 0]}", kind)
 
     def check(values: np.ndarray | None, what: str, *shape: int) -> None:
         if values is None:
@@ -120,7 +120,7 @@ def check_episode(episode: Episode) -> None:
     if not 0 < episode.info.rate_hz < np.inf:
         raise refuse(f"its rate is {episode.info.rate_hz} Hz")
     check(episode.time, "the time")
-    require(np.diff(episode.time, prepend=-np.inf) > 0, "the time", "does not increase")
+    require(np.diff(episode.time, prepend=-np.inf) > 0, "the time", "does not increase", STAMPS_STEP_BACK)
     check(episode.endoscope_pose, "the endoscope's pose", 4, 4)
     for name, arm in episode.arms.items():
         check(arm.measured_pose, f"{name}'s measured pose", 4, 4)
@@ -133,7 +133,7 @@ def check_episode(episode: Episode) -> None:
         require(np.isin(arm.commander, list(Commander)), f"{name}'s commander", "is unknown")
     for name, camera in episode.cameras.items():
         check(camera.time, f"the {name} camera's time")
-        require(np.diff(camera.time, prepend=-np.inf) >= 0, f"the {name} camera's time", "steps back")
+        require(np.diff(camera.time, prepend=-np.inf) >= 0, f"the {name} camera's time", "steps back", STAMPS_STEP_BACK)
         if len(camera.frames) != steps:
             raise refuse(f"the {name} camera has {len(camera.frames)} frames for {steps} steps")
 
@@ -159,7 +159,7 @@ def resample(episode: Episode, rate_hz: float | None) -> Episode:
     grid = np.where(np.abs(at - grid) < SAME_TIME_S, at, grid)
     before, after, fraction = locate(episode.time, at)
 
-    arm_gaps, video_gaps = _gaps(episode.time, rate_hz), _gaps(captures, rate_hz)
+    arm_gaps, video_gaps = follows_gap(episode.time, rate_hz), follows_gap(captures, rate_hz)
     in_gap = spanned(arm_gaps, episode.time, at) | spanned(video_gaps, captures, at)
     in_gap |= spanned(video_gaps, captures, grid)
 
@@ -195,7 +195,7 @@ def resample(episode: Episode, rate_hz: float | None) -> Episode:
     )
 
 
-def _gaps(times: np.ndarray, rate_hz: float) -> np.ndarray:
+def follows_gap(times: np.ndarray, rate_hz: float) -> np.ndarray:
     """Whether each sample follows a gap. A pause within one period of the new grid is none."""
     periods = np.diff(times)
     usual = np.median(periods) if len(periods) else 0.0

@@ -1,4 +1,4 @@
-"""What lies between a scene's light and a real endoscope's files: smoke, vignette, unequal eyes, blur, noise, borders."""
+"""What a real endoscope adds to a scene's light: smoke, vignette, unequal eyes, blur, noise and borders."""
 
 import cv2
 import numpy as np

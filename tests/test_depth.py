@@ -15,7 +15,7 @@ from robot.calibration_files import read_calibration
 from robot.camera import StereoCalibration
 from sst.cli.predict import main
 from sst.depth import depth_view, estimate_depth
-from sst.depth_files import read_pair
+from sst.image_files import read_eyes
 
 RIG = make_rig(size=(135, 240))
 
@@ -118,7 +118,7 @@ def test_a_calibration_that_does_not_fit_is_refused(tmp_path, refusal):
 
 def test_the_real_laparoscope_has_depth_everywhere_but_on_its_black_border(samples):
     folder = samples / "stereo" / "laparoscope_chessboard"
-    left, right = read_pair(*sorted(folder.glob("*.png")))
+    left, right = read_eyes(*sorted(folder.glob("*.png")))
     left[:, :100] = 0
     rig = read_calibration(sorted(folder.glob("calib*")), left.shape[:2])
     depth = estimate_depth(stand_in(), left, right, rig).depth
@@ -136,7 +136,7 @@ def test_grey_rgba_and_16_bit_images_read_like_8_bit_ones(tmp_path, pair):
         (cv2.cvtColor(rgb, cv2.COLOR_RGB2BGRA), rgb),
     ]:
         cv2.imwrite(pair[0], stored)
-        assert np.array_equal(read_pair(*map(Path, pair))[0], expected)
+        assert np.array_equal(read_eyes(*map(Path, pair))[0], expected)
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from robot.camera import StereoCalibration
 from robot.eye_alignment import EyeAlignment, match_eyes, pooled_matches
 from robot.frames import make_pose
 from robot.stereo_view import StereoView
-from sst.depth_files import read_pair
+from sst.image_files import read_eyes
 
 SIZE = (192, 256)
 RIG = StereoCalibration.rectified(SIZE, 230, 0.005)
@@ -68,7 +68,7 @@ def test_a_calibration_is_judged_by_the_images(rig, scene, fault):
     [("invivo_seq20/left/1001.png", "invivo_seq20/right/1001.png"), ("dvrk_bench/kv_1_l.png", "dvrk_bench/kv_1_r.png")],
 )
 def test_a_shift_is_found_in_real_pairs_with_borders_or_a_dark_eye(samples, left, right):
-    left, right = read_pair(samples / "stereo" / left, samples / "stereo" / right)
+    left, right = read_eyes(samples / "stereo" / left, samples / "stereo" / right)
     moved = fit(left, np.roll(right, 4, axis=0)).shift - fit(left, right).shift
     assert moved * len(left) == pytest.approx(4, abs=0.3)
 
@@ -76,11 +76,11 @@ def test_a_shift_is_found_in_real_pairs_with_borders_or_a_dark_eye(samples, left
 def test_real_calibrations_fit_their_own_images_only(samples):
     folder = samples / "stereo" / "laparoscope_chessboard"
     board = [
-        cv2.resize(eye, (640, 360), interpolation=cv2.INTER_AREA) for eye in read_pair(*sorted(folder.glob("*.png")))
+        cv2.resize(eye, (640, 360), interpolation=cv2.INTER_AREA) for eye in read_eyes(*sorted(folder.glob("*.png")))
     ]
     rig = read_calibration(sorted(folder.glob("calib*")), (1080, 1920))
     assert not calibration_faults(rig, [board])
     assert "swapped" in calibration_faults(rig, [board[::-1]])[0]
-    tissue = read_pair(*(samples / "stereo" / "invivo_seq6" / eye / "501.png" for eye in ("left", "right")))
+    tissue = read_eyes(*(samples / "stereo" / "invivo_seq6" / eye / "501.png" for eye in ("left", "right")))
     assert not calibration_faults(StereoCalibration.rectified((480, 640), 695.878, 0.005379, (280.4, 252.4)), [tissue])
     assert "does not fit" in calibration_faults(rig.resized((480, 640)), [tissue])[0]

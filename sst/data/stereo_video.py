@@ -20,7 +20,7 @@ from robot.timing import SAME_TIME_S
 from sst.data.episodes import open_episodes
 from sst.data.reading import ReadSettings
 from sst.data.video_file import Half, VideoFile, half_of
-from sst.depth_files import read_pair
+from sst.image_files import read_eyes
 
 _IMAGES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp")
 _VIDEOS = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".ts", ".mts", ".wmv")
@@ -139,7 +139,7 @@ def _from_images(left: Path, right: Path, every_s: float, rate_hz: float | None)
         )
     numbers = sorted(one)
     frames = _sampled(np.arange(len(numbers)) / rate_hz, every_s) if rate_hz else range(len(numbers))
-    return Recording(left, len(numbers), frames, lambda frame: read_pair(one[numbers[frame]], two[numbers[frame]]))
+    return Recording(left, len(numbers), frames, lambda frame: read_eyes(one[numbers[frame]], two[numbers[frame]]))
 
 
 def _from_two_videos(left: Path, right: Path, every_s: float) -> Recording:

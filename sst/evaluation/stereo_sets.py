@@ -14,9 +14,9 @@ from robot.calibration_files import read_calibration
 from robot.camera import Camera, Size, StereoCalibration, size_text
 from robot.errors import InputError
 from robot.frames import make_pose
-from sst import depth_files
 from sst.data.label_folder import is_model_labelled
 from sst.data.pair_files import read_pair
+from sst.image_files import read_eyes
 from surgical3d.surfaces import Part
 
 _SERV_CT_UNIT_M = 1e-3 / 256
@@ -44,7 +44,7 @@ def _read_surgical3d(depth_file: Path) -> TruePair:
 
 def _read_scared(depth_file: Path) -> TruePair:
     folder = depth_file.parent
-    left, right = depth_files.read_pair(_child(folder, "Left_Image.png"), _child(folder, "Right_Image.png"))
+    left, right = read_eyes(_child(folder, "Left_Image.png"), _child(folder, "Right_Image.png"))
     calibration = read_calibration([_child(folder, "endoscope_calibration.yaml")], left.shape[:2])
     points_mm = _read_map(depth_file, left.shape[:2], cv2.IMREAD_UNCHANGED)
     if points_mm.shape[2:] != (3,) or points_mm.dtype.kind != "f":
@@ -55,9 +55,7 @@ def _read_scared(depth_file: Path) -> TruePair:
 
 def _read_serv_ct(depth_file: Path) -> TruePair:
     truth, experiment = depth_file.parents[1], depth_file.parents[2]
-    left, right = depth_files.read_pair(
-        *(_child(experiment, f"{eye}_rectified", depth_file.name) for eye in ("Left", "Right"))
-    )
+    left, right = read_eyes(*(_child(experiment, f"{eye}_rectified", depth_file.name) for eye in ("Left", "Right")))
     size = left.shape[:2]
     units = _read_map(depth_file, size, cv2.IMREAD_ANYDEPTH)
     if units.dtype != np.uint16:

@@ -36,10 +36,11 @@ class Command:
         from robot.calibration_check import calibration_faults
         from robot.calibration_files import read_calibration
         from sst.depth import estimate_depth
-        from sst.depth_files import read_pair, write_depth
+        from sst.depth_files import write_depth
         from sst.geometry_files import load_geometry
+        from sst.image_files import read_eyes
 
-        left, right = read_pair(self.left, self.right)
+        left, right = read_eyes(self.left, self.right)
         calibration = read_calibration(self.calibration, left.shape[:2]) if self.calibration else None
         if calibration and (faults := calibration_faults(calibration, [(left, right)])):
             named = ", ".join(map(str, self.calibration))

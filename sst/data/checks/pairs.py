@@ -11,7 +11,6 @@ import numpy as np
 
 from robot.episode_notices import MISSING_EYE, UNREADABLE
 from robot.errors import InputError
-from robot.images import decode_image
 from robot.observation import LEFT, RIGHT
 from sst.data.checks.cameras import picture_findings
 from sst.data.checks.episode import Checked
@@ -19,6 +18,7 @@ from sst.data.checks.film import WIDTH, spread, thumbnail, to_grey
 from sst.data.checks.findings import Finding
 from sst.data.checks.stereo import stereo_findings
 from sst.data.checks.traces import Traces, side_by_side
+from sst.image_files import read_image
 
 _SAMPLED_PAIRS = 8
 _EYE = re.compile(r"left|right|(?<![a-z])[lr](?![a-z])")
@@ -51,18 +51,14 @@ def check_pairs(folder: Path, calibration_files: Sequence[Path]) -> Checked:
     whole = [eyes for eyes in named.values() if len(eyes) == 2]
     for index in spread(np.arange(len(whole)), _SAMPLED_PAIRS):
         try:
-            pairs.append((_read(whole[index][LEFT]), _read(whole[index][RIGHT])))
-        except (InputError, OSError) as error:
+            pairs.append((read_image(whole[index][LEFT]), read_image(whole[index][RIGHT])))
+        except InputError as error:
             findings.append(Finding(UNREADABLE, str(error), "blocking"))
     if pairs:
         left, right = (np.array([thumbnail(to_grey(rgb, WIDTH)) for rgb in eye]) for eye in zip(*pairs, strict=True))
         findings += picture_findings(left, right) or stereo_findings(pairs, None, calibration_files)
     traces = Traces(side_by_side(list(pairs[0]) if pairs else []))
     return Checked(folder, [replace(x, episode=str(folder)) for x in findings], None, traces)
-
-
-def _read(path: Path) -> np.ndarray:
-    return decode_image(path.read_bytes(), path)
 
 
 def _eye_images(folder: Path) -> Iterator[tuple[tuple[str, str], str, Path]]:

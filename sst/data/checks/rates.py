@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from robot.episode import Episode, _gaps
+from robot.episode import Episode, follows_gap
 from robot.episode_notices import GAP
 from sst.data.checks.film import Film
 from sst.data.checks.findings import RATE, Finding
@@ -37,7 +37,9 @@ class Timing:
 
 def measure_timings(episode: Episode, films: Mapping[str, Film]) -> dict[str, Timing]:
     streams = {ARMS: (episode.time, 0.0)} | {name: (film.time, _stale(episode, film)) for name, film in films.items()}
-    return {name: Timing(time, _gaps(time, episode.info.rate_hz), stale) for name, (time, stale) in streams.items()}
+    return {
+        name: Timing(time, follows_gap(time, episode.info.rate_hz), stale) for name, (time, stale) in streams.items()
+    }
 
 
 def _stale(episode: Episode, film: Film) -> float:

@@ -1,6 +1,5 @@
 """Every check of everything under a path, in parallel."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import lru_cache, partial
@@ -21,7 +20,6 @@ from sst.parallel import map_jobs
 
 MOST_PLOTTED = 12
 _NOT_A_RECORDING = (kinds.UNREADABLE, kinds.NEEDS_SETTING, kinds.NO_ARMS)
-_OUT_OF_ORDER = re.compile("time (does not increase|steps back) at step")
 
 
 @dataclass(frozen=True)
@@ -105,5 +103,4 @@ def _check_job(calibration: Sequence[Path], read: ReadSettings, job: tuple[Path,
 
 
 def _refused(refused: Refused) -> Checked:
-    kind = kinds.STAMPS_STEP_BACK if _OUT_OF_ORDER.search(refused.message) else refused.kind
-    return Checked(refused.source, [Finding(kind, refused.message, "blocking", episode=str(refused.source))])
+    return Checked(refused.source, [Finding(refused.kind, refused.message, "blocking", episode=str(refused.source))])

@@ -5,11 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from robot.calibration_check import calibration_faults
-from robot.calibration_files import read_calibration
+from robot.calibration_check import SWAPPED, calibration_faults
+from robot.calibration_files import UnusableCalibration, read_calibration
 from robot.camera import StereoCalibration, same_aspect, size_text
 from robot.episode_notices import UNPAIRED
-from robot.errors import InputError
 from robot.eye_alignment import MIN_MATCHES, Pair, match_eyes
 from sst.data.checks.eye_order import eye_order_findings
 from sst.data.checks.film import spread
@@ -32,15 +31,13 @@ def stereo_findings(
             return [Finding(UNPAIRED, message, "warning" if same_aspect(image.shape[:2], size) else "blocking")]
     try:
         calibration = read_calibration(files, size) if files else own
-    except InputError as error:
-        if not str(error).startswith("The calibration in "):
-            raise  # A file that cannot be read, as opposed to numbers that cannot be right.
+    except UnusableCalibration as error:
         return [Finding(CALIBRATION, str(error), "blocking"), *eye_order_findings(pairs, later)]
     if calibration is None:
         return list(eye_order_findings(pairs, later))
     matched = [pairs[index] for index in spread(np.arange(len(pairs)), _MATCHED_PAIRS)]
     if faults := calibration_faults(calibration, matched):
-        return [Finding(SWAPPED_EYES if "eyes are swapped" in x else CALIBRATION, x, "blocking") for x in faults]
+        return [Finding(SWAPPED_EYES if SWAPPED in x else CALIBRATION, x, "blocking") for x in faults]
     if all(len(match_eyes(*pair)[0]) < MIN_MATCHES for pair in matched):
         message = "The images have too little texture in common to check the calibration against them."
         return [Finding(NOT_CHECKED, message, "note", "calibration")]
