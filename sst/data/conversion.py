@@ -96,6 +96,6 @@ def _without_lag(episode: Episode, lag_s: float) -> Episode:
     cameras = {name: earlier(x) if name in (LEFT, RIGHT) else x for name, x in episode.cameras.items()}
     corrected = resample(replace(episode, cameras=cameras), None)
     outside = (episode.time < corrected.time[0] - SAME_TIME_S) | (episode.time > corrected.time[-1] + SAME_TIME_S)
-    message = f"Its video was moved {lag_s * 1000:g} ms earlier, which leaves out {outside.sum()} steps at the ends."
+    message = f"A lag of {lag_s * 1000:g} ms was corrected, which leaves out {outside.sum()} steps at the ends."
     notices = (*episode.info.notices, Notice(kinds.TRIMMED, message))
     return replace(corrected, info=replace(corrected.info, notices=notices))
