@@ -69,8 +69,8 @@ class Labeller:
         if np.isnan(disparities).all():
             return None
         calibration = self._view.rectified or _nominal(self._view.size, disparities)
-        (focal, _, left_x), right_x = calibration.left.matrix[0], calibration.right.matrix[0, 2]
-        inverse_depths = (disparities - left_x + right_x) / (focal * calibration.baseline_m)
+        per_pixel, at_zero = calibration.pixel_to_point()[3, 2:]
+        inverse_depths = per_pixel * disparities + at_zero
         depths = 1 / np.where(inverse_depths > 1 / _FARTHEST_M, inverse_depths, np.nan)
         share = np.isfinite(depths).mean()
         if share == 0 or share < keep.min_kept:

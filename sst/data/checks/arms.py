@@ -8,9 +8,9 @@ from robot.episode import Episode
 from robot.episode_notices import UNITS
 from robot.observation import Commander
 from sst.data.checks.findings import IDLE_ARM, NO_GRIP, Finding
+from sst.data.layouts.assembly import MAX_REACH_M
 from sst.evaluation.errors import moving_arms
 
-_MAX_DISTANCE_M = 5.0  # From the origin of any frame in an operating room.
 _MAX_TRAVEL_M = 1.0  # More than an arm can reach.
 _MIN_DISTANCE_M = 0.001
 _SQUEEZE = -np.radians(0.5)
@@ -22,7 +22,7 @@ def unit_findings(episode: Episode) -> Iterator[Finding]:
         positions = np.stack([arm.measured_pose[:, :3, 3], arm.setpoint_pose[:, :3, 3]])
         distance, travel = np.abs(positions).max(), np.ptp(positions, axis=1).max()
         jaw = np.abs([arm.measured_jaw, arm.setpoint_jaw]).max()
-        if distance > _MAX_DISTANCE_M or travel > _MAX_TRAVEL_M:
+        if distance > MAX_REACH_M or travel > _MAX_TRAVEL_M:
             message = (
                 f"{name} goes {distance:.3g} m from its frame's origin and travels {travel:.3g} m, so its positions "
                 "are in millimetres or another wrong unit. Convert them to metres, or read the original recording "
@@ -73,5 +73,5 @@ def travel_m(episode: Episode, arms: Iterable[str], start_s: float, end_s: float
     """The furthest that any of these arms goes along one axis between two times. Wrong units count as none."""
     steps = slice(*np.searchsorted(episode.time, (start_s, end_s)))
     paths = [episode.arms[name].measured_pose[steps, :3, 3] for name in arms]
-    believable = [path for path in paths if len(path) and np.abs(path).max() <= _MAX_DISTANCE_M]
+    believable = [path for path in paths if len(path) and np.abs(path).max() <= MAX_REACH_M]
     return max((float(np.ptp(path, axis=0).max()) for path in believable), default=0.0)

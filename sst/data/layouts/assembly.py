@@ -16,7 +16,7 @@ from sst.data.reading import ReadSettings
 
 T = TypeVar("T")
 UNKNOWN = "unknown"
-MAX_REACH_M = 5.0
+MAX_REACH_M = 5.0  # From the origin of any frame in an operating room.
 
 
 @dataclass(frozen=True)
