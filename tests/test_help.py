@@ -5,10 +5,21 @@ from pathlib import Path
 import pytest
 
 # A command imports all of its subcommands' modules, so one stands for the rest.
-COMMANDS = ["data import", "demo", "deploy", "eval geometry", "predict depth", "serve", "sim-dvrk", "train pose"]
+FLAGS = {
+    "data collect": ["--json"],
+    "data label": ["--json"],
+    "demo": ["--json"],
+    "deploy": ["--json"],
+    "eval geometry": ["--json"],
+    "predict depth": ["--json", "--calibration"],
+    "predict keypoints": ["--json", "--model"],
+    "serve": ["--policy"],
+    "sim-dvrk": ["--task"],
+    "train policy": ["--json", "--calibration"],
+}
 
 
-@pytest.mark.parametrize("command", COMMANDS)
+@pytest.mark.parametrize("command", FLAGS)
 def test_help_needs_no_heavy_library(command):
     name, *words = command.split()
     script = Path(sys.executable).with_name(f"sst-{name}")
@@ -16,5 +27,6 @@ def test_help_needs_no_heavy_library(command):
         [sys.executable, "-X", "importtime", script, *words, "--help"], capture_output=True, text=True
     )
     assert shown.returncode == 0 and f"usage: sst-{command}" in shown.stdout
+    assert all(flag in shown.stdout for flag in FLAGS[command])
     imported = {line.split("|")[-1].strip() for line in shown.stderr.splitlines()}
     assert not imported & {"torch", "scipy", "cv2", "mujoco", "warp", "pyarrow", "rerun"}
