@@ -58,7 +58,7 @@ class Driver:
 
 
 def record_rollout(path: Path, scene: Scene, task: Task, driver: Driver, robot: Robot | None = None) -> LoopResult:
-    """Run until success or the time limit. `robot` stands between the loop and the simulator, if given."""
+    """Run until success, failure or the time limit. `robot` stands between the loop and the simulator, if given."""
     simulator = task.simulator
     calibration = CAMERAS[CALIBRATED] if scene.camera == CALIBRATED else None
     info = EpisodeInfo(scene.task, POSE_FRAME, driver.settings.rate_hz, calibration)
@@ -67,6 +67,6 @@ def record_rollout(path: Path, scene: Scene, task: Task, driver: Driver, robot: 
         def on_step(observation: Observation) -> bool:
             writer.add(observation)
             writer.success = task.success
-            return task.success
+            return task.success or task.failure is not None
 
         return run_loop(robot or simulator, simulator, driver.predictor, driver.settings, driver.limits, on_step)

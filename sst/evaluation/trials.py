@@ -60,6 +60,8 @@ def run_trials(trials: Trials, out: Path, workers: int | None = None) -> dict[st
         "interval_95": [float(interval.low), float(interval.high)],
         **asdict(replace(trials, camera=rows[0]["camera"])),
         "out": str(out),
+        "stages": {stage: sum(row["stages"][stage] for row in rows) for stage in rows[0]["stages"]},
+        "failures": dict(Counter(row["failure"] for row in rows if row["failure"])),
         "holds": dict(sum((Counter(row["holds"]) for row in rows), Counter())),
         "trials": rows,
     }
@@ -73,6 +75,9 @@ def summarise_trials(result: Mapping[str, Any]) -> str:
         f"{result['successes']} of {result['episodes']} {result['task']} trials succeeded: "
         f"{result['success_rate']:.0%} (95% interval {low:.0%} to {high:.0%}). The rollouts are in {result['out']}."
     )
+    summary += f"\nStages reached: {', '.join(f'{stage} {count}' for stage, count in result['stages'].items())}."
+    for failure, count in result["failures"].items():
+        summary += f"\n{count} ended early: {failure}."
     if holds := sum(result["holds"].values()):
         ticks = sum(row["steps"] - 1 for row in result["trials"])
         summary += f"\nThe arms held in {holds} of {ticks} ticks, for want of a recent and valid chunk."
@@ -86,7 +91,8 @@ def _run_trial(trials: Trials, out: Path, run_id: str, index: int) -> dict[str, 
     robot = _WrongImages(task.simulator, replace(scene, purpose=Purpose.DECOY)) if trials.wrong_images else None
     path = out / (scene.name + SUFFIX)
     result = record_rollout(path, scene, task, driver, robot)
-    return {"file": path.name, "camera": scene.camera, "success": task.success, **asdict(result)}
+    score = {"success": task.success, "stages": dict(task.stages), "failure": task.failure}
+    return {"file": path.name, "camera": scene.camera, **score, **asdict(result)}
 
 
 def _camera(trials: Trials, run_id: str) -> str:

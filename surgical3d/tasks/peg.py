@@ -1,39 +1,29 @@
-"""Peg pickup: grasp a small peg that stands on a liver, and hold it up for three seconds."""
+"""Peg pickup: grasp a small peg that stands on a liver, and hold it up for three seconds.
+
+The liver is rigid, and level where the peg stands. The peg is a rigid cylinder, held by friction between two flat jaws.
+The grasp counts once both jaws squeeze the peg.
+"""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from robot.camera import StereoCalibration
-from robot.frames import ENDOSCOPE_FROM_OPENCV, invert, look_at, make_pose, pose_from_xyz_xyzw, rotation_from_vector
+from robot.frames import make_pose, pose_from_xyz_xyzw
 from robot.interfaces import Predictor
-from surgical3d import anatomy, instruments, props
-from surgical3d.arm import Arm
-from surgical3d.endoscope import Endoscope, Sensor
+from surgical3d import anatomy, props
+from surgical3d.endoscope import Sensor
+from surgical3d.instruments import JAW_SIDES
 from surgical3d.physics import numbers
 from surgical3d.simulator import Simulator, Stage
 from surgical3d.surfaces import Surface
+from surgical3d.tasks import theatre
 from surgical3d.tasks.peg_expert import OPEN_JAW, PegExpert
 
 PEG_HEIGHT = 0.009
 HELD_UP_M, HELD_FOR_S = 0.005, 3.0
 _PEG_COLOUR = np.array([0.08, 0.30, 0.62])
-_TO_ENDOSCOPE = np.array([0.0, -np.cos(np.radians(55)), np.sin(np.radians(55))])
-_RIGHT_PORT = np.array([0.080, -0.030, 0.075])
-_RIGHT_START = np.array([0.024, -0.007, 0.020])
-_MIRROR = np.array([-1, 1, 1])
-
-
-def _upright_tool(port: np.ndarray, position: np.ndarray) -> np.ndarray:
-    """Pointing from the port to the working area, with the jaws opening level."""
-    return make_pose(position, look_at(port, (0, 0, 0))[:3, :3] @ rotation_from_vector((0, 0, np.pi / 2)))
-
-
-def _arm(rng: np.random.Generator, name: str, side: np.ndarray, jaw: float, endoscope: Endoscope) -> Arm:
-    port, start = side * _RIGHT_PORT, side * _RIGHT_START + rng.uniform(-0.005, 0.005, 3)
-    tool = _upright_tool(port, start) @ make_pose(rotation=rotation_from_vector(np.radians(rng.uniform(-8, 8, 3))))
-    base = instruments.base_at_port(port + rng.uniform(-0.005, 0.005, 3), (0, 0, 0))
-    return Arm(rng, name, base, tool, jaw, ENDOSCOPE_FROM_OPENCV @ invert(endoscope.world_from_left))
+_SQUEEZE = 0.05  # How much further the jaws must be told to close than they can.
 
 
 class PegPickup:
@@ -53,33 +43,39 @@ class PegPickup:
         region: tuple[float, float],
         depth_range: float,
     ) -> None:
-        self.success = False
+        self.success = self._grasped = False
+        self.failure: str | None = None
         self._rng = rng
-        target = np.array([0.002, 0.0, 0.007]) + rng.uniform(-0.002, 0.002, 3)
-        eye = target + 0.075 * _TO_ENDOSCOPE + rng.uniform(-0.002, 0.002, 3)
-        endoscope = Endoscope(camera, look_at(eye, target))
+        endoscope = theatre.place_endoscope(rng, camera)
+        port, start, left = theatre.RIGHT_PORT, theatre.RIGHT_START, theatre.MIRROR * 1.2
         arms = [
-            _arm(rng, "PSM1", np.ones(3), OPEN_JAW - rng.uniform(0, 0.6), endoscope),
-            _arm(rng, "PSM2", _MIRROR * 1.2, rng.uniform(0, 1), endoscope),
+            theatre.place_arm(rng, "PSM1", port, start, OPEN_JAW - rng.uniform(0, 0.6), endoscope),
+            theatre.place_arm(rng, "PSM2", left * port, left * start, rng.uniform(0, 1), endoscope),
         ]
 
         radius, xy = rng.uniform(0.0015, 0.0025), rng.uniform(-0.5, 0.5, 2) * region
         liver = anatomy.liver(rng).levelled(xy, radius + 0.003)
         # The nearest anatomy must stay clear of the instruments' starting poses.
-        shift = (rng.uniform(-0.7, 0.3) * depth_range) * _TO_ENDOSCOPE
+        shift = (rng.uniform(-0.7, 0.3) * depth_range) * theatre.TO_ENDOSCOPE
         tissues = [liver.surface(anatomy.tissue(rng, "liver")), *anatomy.surroundings(rng)]
         self._start = shift + np.append(xy, liver.height_at(xy) + PEG_HEIGHT / 2)
         self._peg = props.peg(radius, PEG_HEIGHT, tuple(_PEG_COLOUR * rng.uniform(0.8, 1.25, 3)))
 
         still = [surface.moved(make_pose(shift)) for surface in tissues]
-        stage = Stage(endoscope, arms, _scene_xml(liver, shift, radius, self._start), still, self._props)
+        xml = theatre.liver_xml(liver, shift) + _peg_xml(radius, self._start)
+        stage = Stage(endoscope, arms, xml, still, self._props)
         self.simulator = Simulator(stage, Sensor(rng, rng.uniform(0.14, 0.2)), camera_delay_s, self._score)
         model = self.simulator.model
         self._peg_geom, self._liver_geom = model.geom("peg").id, model.geom("liver").id
+        self._jaw_geoms = {model.geom(f"PSM1/jaw{side}").id for side in JAW_SIDES}
         self._last_down_s = 0.0
 
+    @property
+    def stages(self) -> dict[str, bool]:
+        return {"grasp": self._grasped or self.success, "whole": self.success}
+
     def expert(self) -> Predictor:
-        upright = _upright_tool(_RIGHT_PORT, np.zeros(3))[:3, :3]
+        upright = theatre.upright_tool(theatre.RIGHT_PORT, np.zeros(3))[:3, :3]
         return PegExpert(self._rng, self.simulator.arms["PSM1"], lambda: self.simulator.data.qpos[:3], upright)
 
     def _props(self, qpos: np.ndarray) -> Sequence[Surface]:
@@ -87,25 +83,19 @@ class PegPickup:
 
     def _score(self) -> None:
         data, now = self.simulator.data, self.simulator.now()
-        on_liver = any({self._peg_geom, self._liver_geom} == set(pair) for pair in data.contact.geom.tolist())
-        if on_liver or not data.qpos[2] >= self._start[2] + HELD_UP_M:
+        touching = {geom for pair in data.contact.geom.tolist() if self._peg_geom in pair for geom in pair}
+        if not self._grasped and self._jaw_geoms <= touching:
+            arm = self.simulator.arms["PSM1"].state()
+            self._grasped = arm.setpoint_jaw < arm.measured_jaw - _SQUEEZE
+        if self._liver_geom in touching or not data.qpos[2] >= self._start[2] + HELD_UP_M:
             self._last_down_s = now
         self.success |= now - self._last_down_s >= HELD_FOR_S
 
 
-def _scene_xml(liver: anatomy.Terrain, shift: np.ndarray, radius: float, peg_position: np.ndarray) -> str:
-    heights, low = liver.heights, liver.heights.min()
-    size = (liver.half_width, liver.half_width, np.ptp(heights), 0.01)
-    # MuJoCo lists a height field's rows from its far edge.
+def _peg_xml(radius: float, position: np.ndarray) -> str:
     return f"""
-        <asset>
-          <hfield name="liver" nrow="{len(heights)}" ncol="{len(heights)}" size="{numbers(size)}"
-                  elevation="{numbers(heights[::-1].ravel().tolist())}"/>
-        </asset>
         <worldbody>
-          <geom name="liver" type="hfield" hfield="liver" pos="{numbers(np.add(shift, (0, 0, low)))}"/>
-          <geom type="plane" size="1 1 1" pos="0 0 {shift[2] - 0.04}"/>
-          <body pos="{numbers(peg_position)}">
+          <body pos="{numbers(position)}">
             <freejoint/><geom name="peg" type="cylinder" size="{radius} {PEG_HEIGHT / 2}" density="1200"/>
           </body>
         </worldbody>"""
