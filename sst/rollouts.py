@@ -14,7 +14,7 @@ from robot.observation import Observation
 from robot.safety import Limits
 from surgical3d.simulator import POSE_FRAME
 from surgical3d.tasks import find_task
-from surgical3d.tasks.base import EXPERT_RATE_HZ, Task
+from surgical3d.tasks.base import EXPERT_RATE_HZ, Task, has_ended
 from surgical3d.tasks.cameras import CALIBRATED, CAMERAS
 
 
@@ -33,6 +33,7 @@ class Scene:
     seed: int
     index: int
     camera: str = CALIBRATED
+    wrist_cameras: bool = False
 
     @property
     def name(self) -> str:
@@ -41,7 +42,10 @@ class Scene:
 
     def build(self, camera_delay_s: float = 0.0) -> Task:
         rng = np.random.default_rng([self.purpose, self.seed, self.index])
-        return find_task(self.task)(rng, CAMERAS[self.camera], camera_delay_s)
+        task = find_task(self.task)(rng, CAMERAS[self.camera], camera_delay_s)
+        if self.wrist_cameras:
+            task.simulator.mount_wrist_cameras()
+        return task
 
 
 @dataclass(frozen=True)
@@ -67,6 +71,6 @@ def record_rollout(path: Path, scene: Scene, task: Task, driver: Driver, robot: 
         def on_step(observation: Observation) -> bool:
             writer.add(observation)
             writer.success = task.success
-            return task.success or task.failure is not None
+            return has_ended(task)
 
         return run_loop(robot or simulator, simulator, driver.predictor, driver.settings, driver.limits, on_step)

@@ -85,9 +85,9 @@ class Arm:
             commander=self._commander,
         )
 
-    def world_from_tool(self) -> np.ndarray:
-        """Where the tool really is."""
-        return self.world_from_base @ forward_kinematics(self._joints(self._data.qpos)[:6])
+    def world_from_tool(self, qpos: np.ndarray | None = None) -> np.ndarray:
+        """Where the tool really is, or was at `qpos`."""
+        return self.world_from_base @ forward_kinematics(self._joints(self._data.qpos if qpos is None else qpos)[:6])
 
     def surfaces(self, qpos: np.ndarray) -> Sequence[Surface]:
         joints = self._joints(qpos)

@@ -73,18 +73,18 @@ def _blank(shape: tuple[int, int, int]) -> kernels.Picture:
     return picture
 
 
-def _scope(endoscope: Endoscope) -> kernels.Scope:
-    eyes, calibration = endoscope.world_from_eyes, endoscope.calibration
-    matrices = np.stack([calibration.left.matrix, calibration.right.matrix])
+def _scope(endoscope: Endoscope, eyes: np.ndarray, matrices: np.ndarray) -> kernels.Scope:
+    """Two cameras, by their poses and matrices, in the endoscope's light."""
+    aim = endoscope.world_from_left[:3, :3]
     shifted = [np.array([[1, 0, -x], [0, 1, -y], [0, 0, 1]]) @ matrices for x, y in kernels.SAMPLE_OFFSETS]
-    light = matrices[0] * (_LIGHT_ZOOM, _LIGHT_ZOOM, 1)
-    rotations = np.concatenate([*[eyes[:, :3, :3]] * kernels.SAMPLES, eyes[:1, :3, :3]])
+    light = endoscope.calibration.left.matrix * (_LIGHT_ZOOM, _LIGHT_ZOOM, 1)
+    rotations = np.concatenate([*[eyes[:, :3, :3]] * kernels.SAMPLES, aim[None]])
     pixel_from_ray = np.concatenate([*shifted, light[None]]) @ rotations.swapaxes(1, 2)
     scope = kernels.Scope()
     scope.origins = _array([*[eyes[:, :3, 3]] * kernels.SAMPLES, endoscope.light_position[None]], wp.vec3)
     scope.pixel_from_ray = _array([pixel_from_ray], wp.mat33)
     scope.ray_from_pixel = _array([np.linalg.inv(pixel_from_ray)], wp.mat33)
-    scope.axis, scope.focus = wp.vec3(*eyes[0, :3, 2]), endoscope.light_focus
+    scope.axis, scope.focus = wp.vec3(*aim[:, 2]), endoscope.light_focus
     return scope
 
 
@@ -93,7 +93,8 @@ class Renderer:
 
     def __init__(self, endoscope: Endoscope, still: Sequence[Surface]) -> None:
         self._shape = (2, *endoscope.calibration.size)
-        self._scope = _scope(endoscope)
+        matrices = np.stack([endoscope.calibration.left.matrix, endoscope.calibration.right.matrix])
+        self._scope = _scope(endoscope, endoscope.world_from_eyes, matrices)
         self._hits = wp.empty((kernels.LIGHT_VIEW + 1, *self._shape[1:]), wp.int64, _DEVICE)
         background = _Layer(still, self._shape)
         background.draw(still, self._scope, self._hits, background.picture)
@@ -119,3 +120,22 @@ class Renderer:
     def masks(self) -> np.ndarray:
         """Of the last picture, (2, H, W): the `label` of the surface through each pixel's centre."""
         return self._picture.label.numpy().copy()
+
+
+class MovingCameras:
+    """Two like cameras in the endoscope's light, with frames of its size. They move, so each `render` draws it all."""
+
+    def __init__(self, endoscope: Endoscope, matrix: np.ndarray, still: Sequence[Surface]) -> None:
+        self._endoscope, self._matrices, self._still = endoscope, np.stack([matrix] * 2), still
+        self._shape = (2, *endoscope.calibration.size)
+        self._hits = wp.empty((kernels.LIGHT_VIEW + 1, *self._shape[1:]), wp.int64, _DEVICE)
+        self._nothing, self._background = _blank(self._shape), _Layer(still, self._shape)
+        self._foreground: _Layer | None = None
+
+    def render(self, world_from_cameras: np.ndarray, moving: Sequence[Surface]) -> np.ndarray:
+        """As `Renderer.render`, from two poses."""
+        scope = _scope(self._endoscope, world_from_cameras, self._matrices)
+        self._background.draw(self._still, scope, self._hits, self._nothing)
+        self._foreground = self._foreground or _Layer(moving, self._shape)
+        self._foreground.draw(moving, scope, self._hits, self._background.picture)
+        return self._foreground.picture.colour.numpy()

@@ -14,6 +14,7 @@ from surgical3d.endoscope import Endoscope, Sensor
 from surgical3d.physics import STEP_S, world_xml
 from surgical3d.renderer import Renderer
 from surgical3d.surfaces import Surface
+from surgical3d.wrist_cameras import WristCameras
 
 POSE_FRAME = "ECM"
 _SERVO_STEPS = 10  # Physics steps between setpoint updates, which makes them 100 Hz.
@@ -43,8 +44,15 @@ class Simulator:
             arm.attach(self.model, self.data)
         self._renderer, self._sensor = Renderer(stage.endoscope, stage.still), sensor
         self._camera_delay_s, self._after_servo = camera_delay_s, after_servo
+        self._wrist_cameras: WristCameras | None = None
         self._steps = 0
         self._past = deque([(0.0, self.data.qpos.copy())])
+
+    def mount_wrist_cameras(self) -> None:
+        """Observations then hold `wrist_psm1` and `wrist_psm2` too. Nothing else changes."""
+        # Their noise differs by scene, yet takes none of the scene's random numbers.
+        rng = np.random.default_rng(self.data.qpos.view(np.uint32))
+        self._wrist_cameras = WristCameras(rng, self.stage.endoscope, self.stage.arms, self.stage.still)
 
     def now(self) -> float:
         return self._steps * STEP_S
@@ -65,7 +73,8 @@ class Simulator:
         captured, qpos = self._past[0]
         moving = [*self.stage.props(qpos), *(surface for arm in self.stage.arms for surface in arm.surfaces(qpos))]
         left, right = self._sensor.expose(self._renderer.render(moving))
-        images = {LEFT: Image(left, captured), RIGHT: Image(right, captured)}
+        frames = {LEFT: left, RIGHT: right} | (self._wrist_cameras.look(qpos, moving) if self._wrist_cameras else {})
+        images = {name: Image(rgb, captured) for name, rgb in frames.items()}
         return Observation(self.now(), images, {name: arm.state() for name, arm in self.arms.items()})
 
     def command(self, goals: Mapping[str, ArmGoal], arrive_at: float) -> None:

@@ -40,7 +40,7 @@ class Deploy:
     rerun: tyro.conf.FlagCreatePairsOff[bool] = False
     """For replay: show --episodes of them in Rerun, or save them with --out NAME.rrd. Needs the rerun extra."""
     task: str = "peg"
-    """For sim: peg or peg-wide."""
+    """For sim: peg, peg-wide, knot or gallbladder."""
     camera: Literal["calibrated", "uncalibrated"] | None = None
     """For sim: the endoscope, as in `sst-data collect`. By default, the one that the policy was trained on."""
     episodes: Count = 10

@@ -16,13 +16,14 @@ from robot.episode_file import SUFFIX
 from robot.errors import InputError
 from robot.interfaces import ArmGoal
 from robot.loop import LoopSettings, run_loop
-from robot.observation import Image, Observation
+from robot.observation import LEFT, RIGHT, Image, Observation
 from sst.files import check_empty, write_json
 from sst.parallel import map_jobs
 from sst.rollouts import Driver, Purpose, Scene, record_rollout
 from surgical3d.simulator import POSE_FRAME, Simulator
-from surgical3d.tasks.base import Task
+from surgical3d.tasks.base import Task, has_ended
 from surgical3d.tasks.cameras import CALIBRATED, CAMERAS
+from surgical3d.wrist_cameras import wrist_name
 
 if TYPE_CHECKING:
     from sst.predictor import PolicyPredictor
@@ -85,7 +86,7 @@ def summarise_trials(result: Mapping[str, Any]) -> str:
 
 
 def _run_trial(trials: Trials, out: Path, run_id: str, index: int) -> dict[str, Any]:
-    scene = Scene(trials.task, Purpose.TRIAL, trials.seed, index, _camera(trials, run_id))
+    scene = _scene(trials, run_id, index)
     task = scene.build(trials.camera_delay_s)
     driver = Driver.expert(task) if trials.policy == EXPERT else _policy_driver(trials, run_id, task)
     robot = _WrongImages(task.simulator, replace(scene, purpose=Purpose.DECOY)) if trials.wrong_images else None
@@ -95,11 +96,14 @@ def _run_trial(trials: Trials, out: Path, run_id: str, index: int) -> dict[str, 
     return {"file": path.name, "camera": scene.camera, **score, **asdict(result)}
 
 
-def _camera(trials: Trials, run_id: str) -> str:
-    if trials.camera or trials.policy == EXPERT:
-        return trials.camera or CALIBRATED
-    learned = _load_policy(trials, run_id).checkpoint.view.input_size
-    return next((name for name, camera in CAMERAS.items() if same_aspect(camera.size, learned)), CALIBRATED)
+def _scene(trials: Trials, run_id: str, index: int) -> Scene:
+    """With the cameras that the policy learned from."""
+    scene = Scene(trials.task, Purpose.TRIAL, trials.seed, index, trials.camera or CALIBRATED)
+    if trials.policy == EXPERT:
+        return scene
+    learned = _load_policy(trials, run_id).checkpoint.description
+    alike = next((name for name, camera in CAMERAS.items() if same_aspect(camera.size, learned.input_size)), CALIBRATED)
+    return replace(scene, camera=trials.camera or alike, wrist_cameras=not set(learned.cameras) <= {LEFT, RIGHT})
 
 
 @lru_cache(maxsize=1)
@@ -115,6 +119,11 @@ def _policy_driver(trials: Trials, run_id: str, task: Task) -> Driver:
     predictor, simulator = _load_policy(trials, run_id), task.simulator
     saved = predictor.checkpoint
     saved.check_fits("the simulator", simulator.arms, POSE_FRAME, simulator.stage.endoscope.calibration.size)
+    if missing := set(saved.description.cameras) - {LEFT, RIGHT, *map(wrist_name, simulator.arms)}:
+        raise InputError(
+            f"The policy in {trials.policy} reads the camera {min(missing)}, which the simulator lacks. "
+            "Train it on the episodes of `sst-data collect --wrist-cameras`."
+        )
     settings = LoopSettings(saved.rate_hz, task.time_limit_s, inference_delay_s=trials.inference_delay_s)
     return Driver(predictor, settings, saved.limits)
 
@@ -129,7 +138,7 @@ class _WrongImages:
 
         def keep(observation: Observation) -> bool:
             self._seen.append(observation)
-            return task.success
+            return has_ended(task)
 
         expert = Driver.expert(task)
         run_loop(task.simulator, task.simulator, expert.predictor, expert.settings, expert.limits, keep)

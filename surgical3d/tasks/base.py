@@ -31,3 +31,7 @@ class Task(Protocol):
 
     def expert(self) -> Predictor:
         """A scripted demonstrator, for `EXPERT_RATE_HZ` without blending. It reads the simulator's true state."""
+
+
+def has_ended(task: Task) -> bool:
+    return task.success or task.failure is not None
