@@ -29,6 +29,7 @@ class Stage:
     xml: str  # MuJoCo elements for all but the arms.
     still: Sequence[Surface]
     props: Callable[[np.ndarray], Sequence[Surface]]  # The moving objects, from MuJoCo's `qpos`, where they come first.
+    other_state: Callable[[], np.ndarray] = lambda: np.empty(0)  # What moves outside MuJoCo. It follows that `qpos`.
 
 
 class Simulator:
@@ -46,7 +47,7 @@ class Simulator:
         self._camera_delay_s, self._after_servo = camera_delay_s, after_servo
         self._wrist_cameras: WristCameras | None = None
         self._steps = 0
-        self._past = deque([(0.0, self.data.qpos.copy())])
+        self._past = deque([self._snapshot()])
 
     def mount_wrist_cameras(self) -> None:
         """Observations then hold `wrist_psm1` and `wrist_psm2` too. Nothing else changes."""
@@ -64,7 +65,7 @@ class Simulator:
                 arm.servo(self.now(), self.now() + steps * STEP_S)
             mujoco.mj_step(self.model, self.data, steps)
             self._steps += steps
-            self._past.append((self.now(), self.data.qpos.copy()))
+            self._past.append(self._snapshot())
             self._after_servo()
 
     def observe(self) -> Observation:
@@ -84,3 +85,6 @@ class Simulator:
     def hold(self) -> None:
         for arm in self.stage.arms:
             arm.hold()
+
+    def _snapshot(self) -> tuple[float, np.ndarray]:
+        return self.now(), np.concatenate([self.data.qpos, self.stage.other_state()])
