@@ -1,0 +1,123 @@
+"""A scripted demonstrator for gallbladder dissection, with shaky hands and mistakes to recover from.
+
+Both hands' motions follow from where things are and from the jaws, never from a hidden phase.
+"""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from robot.actions import CODECS
+from robot.frames import make_pose, rotation_from_vector, transform_points, vector_from_rotation
+from robot.interfaces import ActionChunk
+from robot.observation import ArmState, Commander, Observation
+from surgical3d.arm import Arm
+from surgical3d.instruments import JAW_LENGTH
+from surgical3d.tasks import theatre
+from surgical3d.tasks.base import EXPERT_RATE_HZ
+from surgical3d.tasks.gallbladder_organ import Gallbladder
+from surgical3d.tasks.peg_expert import OPEN_JAW, SQUEEZING_JAW
+
+CUTTER, GRASPER = "PSM1", "PSM2"
+LEFT_PORT = theatre.MIRROR * theatre.RIGHT_PORT
+GRIP, TIP = np.array([0.0, 0.0, 0.008]), np.array([0.0, 0.0, JAW_LENGTH])  # In the tool's frame.
+_UP = np.array([0.0, 0.0, 1.0])
+_UPRIGHT = {
+    name: theatre.upright_tool(port, np.zeros(3))[:3, :3]
+    for name, port in ((CUTTER, theatre.RIGHT_PORT), (GRASPER, LEFT_PORT))
+}
+_LIFT, _PULL_BACK, _BITE, _STAND_OFF = 0.012, 0.006, 0.001, 0.008
+_CUT_HEIGHT, _THROUGH, _CUT_SPEED = 0.45, 0.0015, 0.007  # A share of the strand, m, m/s
+_GAIN, _SPEED, _JAW_SPEED = 3.0, 0.018, 5.0  # 1/s, m/s, rad/s
+_TREMOR = 0.0005  # m/s
+_SLIPS_PER_S, _MISS_CHANCE = 0.4, 0.3
+_CODEC = "step-delta"
+
+Moves = dict[str, tuple[np.ndarray, float]]  # By arm, a velocity in the world's frame and a goal for the jaw.
+
+
+def _towards(error: np.ndarray) -> np.ndarray:
+    return _GAIN * error * _SPEED / max(_GAIN * float(np.linalg.norm(error)), _SPEED)
+
+
+class GallbladderExpert:
+    def __init__(self, rng: np.random.Generator, arms: Mapping[str, Arm], organ: Gallbladder) -> None:
+        self._rng, self._arms, self._organ = rng, arms, organ
+
+    def reset(self) -> None:
+        self._will_miss = self._rng.random() < _MISS_CHANCE
+        self._mistakes: list[Moves] = []  # What takes the place of an arm's move, for each of the next steps.
+
+    def predict(self, observations: Sequence[Observation]) -> ActionChunk:
+        """One step. The expert does not look at the images, so it is meant to run without delays."""
+        states = observations[-1].arms
+        moves = self.decide(states)
+        self._mistakes = self._mistakes or self._draw_mistake(moves)
+        mistake = self._mistakes.pop(0) if self._mistakes else {}
+        actions = {name: self._action(name, states[name], *move) for name, move in (moves | mistake).items()}
+        return ActionChunk(actions, _CODEC, EXPERT_RATE_HZ, Commander.DISTURBANCE if mistake else Commander.DEMONSTRATOR)
+
+    def decide(self, states: Mapping[str, ArmState]) -> Moves:
+        return {CUTTER: (self._dissect(), 0.0), GRASPER: self._retract(states[GRASPER])}
+
+    def _to_ridge(self) -> tuple[np.ndarray, float]:
+        """From the grip to the point of the ridge that the jaws point most nearly at, and how far aside that is."""
+        axis = _UPRIGHT[GRASPER][:, 2]
+        errors = self._organ.ridge - transform_points(self._arms[GRASPER].world_from_tool(), GRIP)
+        aside = np.linalg.norm(np.cross(errors, axis), axis=1)
+        return errors[aside.argmin()], float(aside.min())
+
+    def _retract(self, state: ArmState) -> tuple[np.ndarray, float]:
+        if (retraction := self._organ.retraction) is not None:
+            return _towards(_LIFT * _UP + _PULL_BACK * self._organ.back - retraction), SQUEEZING_JAW
+        (error, aside), axis = self._to_ridge(), _UPRIGHT[GRASPER][:, 2]
+        closing, shut = state.setpoint_jaw < OPEN_JAW - 0.2, state.measured_jaw < 0.35
+        if not shut and aside < (0.003 if closing else 0.0015) and error @ axis < (0.002 if closing else 0.0008):
+            return _towards(error + _BITE * axis), SQUEEZING_JAW
+        # Keep back along the tool's axis until the ridge is in line with the open jaws.
+        back = _STAND_OFF if closing else np.clip(3 * (aside - 0.0015), 0, _STAND_OFF)
+        return _towards(error + (_BITE - back) * axis), OPEN_JAW
+
+    def _dissect(self) -> np.ndarray:
+        """Sweep from right to left. Keep back from the rightmost strand until it is taut and the tip is beside it."""
+        organ = self._organ
+        if not organ.intact.any():
+            return np.zeros(3)
+        strand = np.flatnonzero(organ.intact)[-1]
+        foot, top = organ.feet[strand], organ.tops[strand]
+        axis = _UPRIGHT[CUTTER][:, 2]
+        error = foot + _CUT_HEIGHT * (top - foot) + _THROUGH * axis
+        error -= transform_points(self._arms[CUTTER].world_from_tool(), TIP)
+        slack = np.clip((0.006 - organ.stretch[strand]) / 0.003, 0, 1)
+        behind = np.clip((error @ organ.along - 0.001) / 0.003, 0, 1)  # It has passed a strand without cutting it.
+        away = 0.007 * _UP - 0.006 * organ.back
+        error += max(slack, behind / 2) * away + slack * 0.004 * organ.along
+        on_course = np.clip(2 - np.linalg.norm(np.cross(error, organ.along)) / 0.0015, 0, 1) * (1 - slack)
+        along = error @ organ.along
+        # The edge jumps by a strand at each cut, so the sweep has a speed of its own.
+        sweep = on_course * np.clip(2 - abs(along + 0.001) / 0.003, 0, 1) * (1 - behind)
+        return _towards(error - sweep * (along + _CUT_SPEED / _GAIN) * organ.along)
+
+    def _draw_mistake(self, moves: Moves) -> list[Moves]:
+        """Usually none; sometimes a slip of one hand; at most once, a grasp that closes short."""
+        rng, axis = self._rng, _UPRIGHT[GRASPER][:, 2]
+        holding = self._organ.retraction is not None
+        if self._will_miss and not holding and np.linalg.norm(self._to_ridge()[0]) < 0.004:
+            self._will_miss = False
+            short = rng.normal(0, 0.004, 3) - 0.008 * axis
+            return [{GRASPER: (short, SQUEEZING_JAW)}] * 4 + [{GRASPER: (0.012 * _UP, SQUEEZING_JAW)}] * rng.integers(4)
+        if rng.random() < _SLIPS_PER_S / EXPERT_RATE_HZ:
+            name = CUTTER if rng.random() < (0.7 if holding else 0.3) else GRASPER
+            velocity = rng.normal(0, 0.010, 3)
+            velocity[2] = max(velocity[2], -0.008)  # Never far towards the liver.
+            return [{name: (velocity, moves[name][1])}] * 2
+        return []
+
+    def _action(self, name: str, state: ArmState, velocity: np.ndarray, jaw_goal: float) -> np.ndarray:
+        arm, step_s = self._arms[name], 1 / EXPERT_RATE_HZ
+        travel = arm.reported_from_world[:3, :3] @ (velocity + self._rng.normal(0, _TREMOR, 3)) * step_s
+        askew = vector_from_rotation(arm.world_from_tool()[:3, :3].T @ _UPRIGHT[name])
+        turned = state.setpoint_pose[:3, :3] @ rotation_from_vector(askew * 0.4 * step_s)
+        pose = make_pose(state.setpoint_pose[:3, 3] + travel, turned)
+        jaw = np.clip(jaw_goal, state.setpoint_jaw - _JAW_SPEED * step_s, state.setpoint_jaw + _JAW_SPEED * step_s)
+        return CODECS[_CODEC].encode(state.setpoint_pose, pose[None], np.array([jaw]))
