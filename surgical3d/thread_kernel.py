@@ -5,6 +5,7 @@ Each step moves the points under gravity and drag, then corrects them in turn fo
 
 # Warp reads array types from calls in annotations, and types a variable from a call such as `int(0)`.
 # mypy: ignore-errors
+# ruff: noqa: UP018, RUF046
 
 import warp as wp
 
@@ -70,7 +71,7 @@ def advance(
     duration: float,
 ):
     count, steps = points.shape[0], float(_STEPS)
-    near_rods = 0
+    near_rods = int(0)
     for i in range(count):
         for rod in range(rods.shape[1]):
             normal, depth, share = _off_rod(points[i], rods[0, rod, 0], rods[0, rod, 1])
