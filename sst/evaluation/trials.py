@@ -1,5 +1,6 @@
 """Closed-loop trials in the simulator."""
 
+import json
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
@@ -9,18 +10,19 @@ from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
 import numpy as np
-from scipy.stats import binomtest
 
 from robot.camera import same_aspect
-from robot.episode_file import SUFFIX
+from robot.episode_file import SUFFIX, read_episode
 from robot.errors import InputError
 from robot.interfaces import ArmGoal
 from robot.loop import LoopSettings, run_loop
 from robot.observation import LEFT, RIGHT, Image, Observation
+from sst.evaluation.measures import Timed, describe_device, tool_jerk, wilson_interval
 from sst.files import check_empty, write_json
 from sst.parallel import map_jobs
 from sst.rollouts import Driver, Purpose, Scene, record_rollout
 from surgical3d.simulator import POSE_FRAME, Simulator
+from surgical3d.tasks import find_task
 from surgical3d.tasks.base import Task, has_ended
 from surgical3d.tasks.cameras import CALIBRATED, CAMERAS
 from surgical3d.wrist_cameras import wrist_name
@@ -30,6 +32,7 @@ if TYPE_CHECKING:
 
 EXPERT = "expert"
 RESULTS = "results.json"
+_PROGRESS = ".progress.json"  # The trials that have ended, until all have.
 
 
 @dataclass(frozen=True)
@@ -50,15 +53,24 @@ def run_trials(trials: Trials, out: Path, workers: int | None = None) -> dict[st
     if trials.policy == EXPERT and (trials.camera_delay_s or trials.inference_delay_s or trials.wrong_images):
         raise InputError("The expert reads the simulator's state, so delays and --wrong-images are for policies only.")
     check_empty(out)
+    return finish_trials(trials, out, workers)
+
+
+def finish_trials(trials: Trials, out: Path, workers: int | None = None) -> dict[str, Any]:
+    """As `run_trials`, in a folder that may hold some or all of these very trials."""
+    if (out / RESULTS).exists():
+        return json.loads((out / RESULTS).read_bytes())
+    rows = json.loads((out / _PROGRESS).read_bytes())["trials"] if (out / _PROGRESS).exists() else []
     job = partial(_run_trial, trials, out, uuid4().hex)
-    rows = list(map_jobs(job, range(trials.episodes), "Running trials", workers))
+    for row in map_jobs(job, range(len(rows), trials.episodes), "Running trials", workers):
+        rows.append(row)
+        write_json(out / _PROGRESS, {"trials": rows})
     _load_policy.cache_clear()
     successes = sum(row["success"] for row in rows)
-    interval = binomtest(successes, len(rows)).proportion_ci(0.95, "wilson")
     result = {
         "success_rate": successes / len(rows),
         "successes": successes,
-        "interval_95": [float(interval.low), float(interval.high)],
+        "interval_95": wilson_interval(successes, len(rows)),
         **asdict(replace(trials, camera=rows[0]["camera"])),
         "out": str(out),
         "stages": {stage: sum(row["stages"][stage] for row in rows) for stage in rows[0]["stages"]},
@@ -67,7 +79,17 @@ def run_trials(trials: Trials, out: Path, workers: int | None = None) -> dict[st
         "trials": rows,
     }
     write_json(out / RESULTS, result)
+    (out / _PROGRESS).unlink()
     return result
+
+
+def check_policy(trials: Trials) -> None:
+    """Refuse now what the first trial would."""
+    find_task(trials.task)
+    if trials.policy != EXPERT:
+        run_id = uuid4().hex
+        _policy_driver(trials, run_id, _scene(trials, run_id, 0).build())
+        _load_policy.cache_clear()
 
 
 def summarise_trials(result: Mapping[str, Any]) -> str:
@@ -91,9 +113,21 @@ def _run_trial(trials: Trials, out: Path, run_id: str, index: int) -> dict[str, 
     driver = Driver.expert(task) if trials.policy == EXPERT else _policy_driver(trials, run_id, task)
     robot = _WrongImages(task.simulator, replace(scene, purpose=Purpose.DECOY)) if trials.wrong_images else None
     path = out / (scene.name + SUFFIX)
-    result = record_rollout(path, scene, task, driver, robot)
-    score = {"success": task.success, "stages": dict(task.stages), "failure": task.failure}
-    return {"file": path.name, "camera": scene.camera, **score, **asdict(result)}
+    for unscored in (path, path.with_name(path.name + ".partial")):  # From an interrupted run.
+        unscored.unlink(missing_ok=True)
+    timed, learned = Timed(driver.predictor), trials.policy != EXPERT
+    result = record_rollout(path, scene, task, replace(driver, predictor=timed), robot)
+    return {
+        "file": path.name,
+        "camera": scene.camera,
+        "success": bool(task.success),
+        "stages": {stage: bool(reached) for stage, reached in task.stages.items()},
+        "failure": task.failure,
+        **asdict(result),
+        "jerk_m_s3": tool_jerk(read_episode(path)),
+        "latency_ms": 1000 * float(np.median(timed.seconds)) if learned else None,
+        "device": describe_device(_load_policy(trials, run_id).device) if learned else None,
+    }
 
 
 def _scene(trials: Trials, run_id: str, index: int) -> Scene:

@@ -6,7 +6,6 @@ from itertools import count
 from pathlib import Path
 from tempfile import gettempdir
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
 from robot.errors import InputError
@@ -15,6 +14,7 @@ from sst.data.checks.episode import Checked
 from sst.data.checks.findings import grouped
 from sst.data.checks.recordings import Outcome
 from sst.report import check_text, media
+from sst.report.templates import render
 
 _FOLDER = Path("runs/checks")
 _SUFFIXES = (".html", ".htm")
@@ -38,8 +38,8 @@ def page_path(source: Path, out: Path | None) -> Path:
 
 def write_page(path: Path, outcome: Outcome) -> Path:
     """Returns where it went: `path`, numbered if that is taken."""
-    environment = Environment(loader=PackageLoader("sst.report", "."), autoescape=True, undefined=StrictUndefined)
-    page = environment.get_template("check.html.jinja").render(
+    page = render(
+        "check.html.jinja",
         outcome=outcome,
         groups=grouped([*outcome.findings, *outcome.notes]),
         text=check_text,

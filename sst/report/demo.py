@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
 from robot.episode import Episode
@@ -18,6 +17,7 @@ from sst.files import atomic
 from sst.geometry_files import load_geometry
 from sst.report import media
 from sst.report.pictures import colour_disparity
+from sst.report.templates import render
 from sst.training.trainer import HISTORY, History
 
 _VIDEOS_OF_EACH_OUTCOME = 2
@@ -31,8 +31,8 @@ def write_report(path: Path, policy: Path, rollouts: Path, result: Mapping[str, 
         for row in [row for row in result["trials"] if row["success"] == success][:_VIDEOS_OF_EACH_OUTCOME]
     ]
     history = json.loads((policy / HISTORY).read_bytes())
-    environment = Environment(loader=PackageLoader("sst.report", "."), autoescape=True, undefined=StrictUndefined)
-    page = environment.get_template("demo.html.jinja").render(
+    page = render(
+        "demo.html.jinja",
         result=result,
         videos=[_video(episode) for episode in shown],
         depths=_depths(policy, shown[0]),
