@@ -3,20 +3,19 @@
 Both hands' motions follow from where things are and from the jaws, never from a hidden phase.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 
-from robot.actions import CODECS
-from robot.frames import make_pose, rotation_from_vector, transform_points, vector_from_rotation
-from robot.interfaces import ActionChunk
-from robot.observation import ArmState, Commander, Observation
+from robot.frames import transform_points
+from robot.observation import ArmState
 from surgical3d.arm import Arm
 from surgical3d.instruments import JAW_LENGTH
 from surgical3d.tasks import theatre
 from surgical3d.tasks.base import EXPERT_RATE_HZ
 from surgical3d.tasks.gallbladder_organ import Gallbladder
 from surgical3d.tasks.peg_expert import OPEN_JAW, SQUEEZING_JAW
+from surgical3d.tasks.two_hands import GAIN, Move, Moves, TwoHandedExpert, towards
 
 CUTTER, GRASPER = "PSM1", "PSM2"
 LEFT_PORT = theatre.MIRROR * theatre.RIGHT_PORT
@@ -28,36 +27,20 @@ _UPRIGHT = {
 }
 _LIFT, _PULL_BACK, _BITE, _STAND_OFF = 0.012, 0.006, 0.001, 0.008
 _CUT_HEIGHT, _THROUGH, _CUT_SPEED = 0.45, 0.0015, 0.007  # A share of the strand, m, m/s
-_GAIN, _SPEED, _JAW_SPEED = 3.0, 0.018, 5.0  # 1/s, m/s, rad/s
-_TREMOR = 0.0005  # m/s
+_SPEED, _JAW_SPEED = 0.018, 5.0  # m/s, rad/s
 _SLIPS_PER_S, _MISS_CHANCE = 0.4, 0.3
-_CODEC = "step-delta"
-
-Moves = dict[str, tuple[np.ndarray, float]]  # By arm, a velocity in the world's frame and a goal for the jaw.
 
 
-def _towards(error: np.ndarray) -> np.ndarray:
-    return _GAIN * error * _SPEED / max(_GAIN * float(np.linalg.norm(error)), _SPEED)
-
-
-class GallbladderExpert:
+class GallbladderExpert(TwoHandedExpert):
     def __init__(self, rng: np.random.Generator, arms: Mapping[str, Arm], organ: Gallbladder) -> None:
-        self._rng, self._arms, self._organ = rng, arms, organ
+        super().__init__(rng, arms, _UPRIGHT, _JAW_SPEED)
+        self._organ = organ
 
     def reset(self) -> None:
+        super().reset()
         self._will_miss = self._rng.random() < _MISS_CHANCE
-        self._mistakes: list[Moves] = []  # What takes the place of an arm's move, for each of the next steps.
 
-    def predict(self, observations: Sequence[Observation]) -> ActionChunk:
-        """One step. The expert does not look at the images, so it is meant to run without delays."""
-        states = observations[-1].arms
-        moves = self.decide(states)
-        self._mistakes = self._mistakes or self._draw_mistake(moves)
-        mistake = self._mistakes.pop(0) if self._mistakes else {}
-        actions = {name: self._action(name, states[name], *move) for name, move in (moves | mistake).items()}
-        return ActionChunk(actions, _CODEC, EXPERT_RATE_HZ, Commander.DISTURBANCE if mistake else Commander.DEMONSTRATOR)
-
-    def decide(self, states: Mapping[str, ArmState]) -> Moves:
+    def _decide(self, states: Mapping[str, ArmState]) -> Moves:
         return {CUTTER: (self._dissect(), 0.0), GRASPER: self._retract(states[GRASPER])}
 
     def _to_ridge(self) -> tuple[np.ndarray, float]:
@@ -67,16 +50,16 @@ class GallbladderExpert:
         aside = np.linalg.norm(np.cross(errors, axis), axis=1)
         return errors[aside.argmin()], float(aside.min())
 
-    def _retract(self, state: ArmState) -> tuple[np.ndarray, float]:
+    def _retract(self, state: ArmState) -> Move:
         if (retraction := self._organ.retraction) is not None:
-            return _towards(_LIFT * _UP + _PULL_BACK * self._organ.back - retraction), SQUEEZING_JAW
+            return towards(_LIFT * _UP + _PULL_BACK * self._organ.back - retraction, _SPEED), SQUEEZING_JAW
         (error, aside), axis = self._to_ridge(), _UPRIGHT[GRASPER][:, 2]
         closing, shut = state.setpoint_jaw < OPEN_JAW - 0.2, state.measured_jaw < 0.35
         if not shut and aside < (0.003 if closing else 0.0015) and error @ axis < (0.002 if closing else 0.0008):
-            return _towards(error + _BITE * axis), SQUEEZING_JAW
+            return towards(error + _BITE * axis, _SPEED), SQUEEZING_JAW
         # Keep back along the tool's axis until the ridge is in line with the open jaws.
         back = _STAND_OFF if closing else np.clip(3 * (aside - 0.0015), 0, _STAND_OFF)
-        return _towards(error + (_BITE - back) * axis), OPEN_JAW
+        return towards(error + (_BITE - back) * axis, _SPEED), OPEN_JAW
 
     def _dissect(self) -> np.ndarray:
         """Sweep from right to left. Keep back from the rightmost strand until it is taut and the tip is beside it."""
@@ -89,14 +72,13 @@ class GallbladderExpert:
         error = foot + _CUT_HEIGHT * (top - foot) + _THROUGH * axis
         error -= transform_points(self._arms[CUTTER].world_from_tool(), TIP)
         slack = np.clip((0.006 - organ.stretch[strand]) / 0.003, 0, 1)
-        behind = np.clip((error @ organ.along - 0.001) / 0.003, 0, 1)  # It has passed a strand without cutting it.
-        away = 0.007 * _UP - 0.006 * organ.back
-        error += max(slack, behind / 2) * away + slack * 0.004 * organ.along
+        error += slack * (0.007 * _UP - 0.006 * organ.back + 0.004 * organ.along)
         on_course = np.clip(2 - np.linalg.norm(np.cross(error, organ.along)) / 0.0015, 0, 1) * (1 - slack)
         along = error @ organ.along
-        # The edge jumps by a strand at each cut, so the sweep has a speed of its own.
-        sweep = on_course * np.clip(2 - abs(along + 0.001) / 0.003, 0, 1) * (1 - behind)
-        return _towards(error - sweep * (along + _CUT_SPEED / _GAIN) * organ.along)
+        # The edge jumps by a strand at each cut, so the sweep has a speed of its own. That fades out at the strand:
+        # beyond it, it would balance the way back to a strand that was missed, and the tip would stall there.
+        sweep = on_course * np.interp(along, (-0.007, -0.004, -0.001, 0), (0, 1, 1, 0))
+        return towards(error - sweep * (along + _CUT_SPEED / GAIN) * organ.along, _SPEED)
 
     def _draw_mistake(self, moves: Moves) -> list[Moves]:
         """Usually none; sometimes a slip of one hand; at most once, a grasp that closes short."""
@@ -112,12 +94,3 @@ class GallbladderExpert:
             velocity[2] = max(velocity[2], -0.008)  # Never far towards the liver.
             return [{name: (velocity, moves[name][1])}] * 2
         return []
-
-    def _action(self, name: str, state: ArmState, velocity: np.ndarray, jaw_goal: float) -> np.ndarray:
-        arm, step_s = self._arms[name], 1 / EXPERT_RATE_HZ
-        travel = arm.reported_from_world[:3, :3] @ (velocity + self._rng.normal(0, _TREMOR, 3)) * step_s
-        askew = vector_from_rotation(arm.world_from_tool()[:3, :3].T @ _UPRIGHT[name])
-        turned = state.setpoint_pose[:3, :3] @ rotation_from_vector(askew * 0.4 * step_s)
-        pose = make_pose(state.setpoint_pose[:3, 3] + travel, turned)
-        jaw = np.clip(jaw_goal, state.setpoint_jaw - _JAW_SPEED * step_s, state.setpoint_jaw + _JAW_SPEED * step_s)
-        return CODECS[_CODEC].encode(state.setpoint_pose, pose[None], np.array([jaw]))
