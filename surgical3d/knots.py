@@ -61,8 +61,8 @@ def determinant(loop: np.ndarray) -> int:
 def knotted_within(curve: np.ndarray, middle: int, radius: float) -> bool:
     """Whether an open curve holds a knot that lies wholly within `radius` of its point number `middle`.
 
-    Both ends must lie outside that ball. The stretch inside it must be knotted, which a loose knot's is not, and so must
-    the whole curve, which it is not while only a bight has been drawn through.
+    Both ends must lie outside that ball. The stretch inside it must be knotted, which a loose knot's is not, and so
+    must the whole curve, which it is not while only a bight has been drawn through.
     """
     centre = curve[middle]
     outside = np.flatnonzero(np.linalg.norm(curve - centre, axis=1) > radius)

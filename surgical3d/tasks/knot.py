@@ -25,14 +25,14 @@ from surgical3d.thread import Thread
 from surgical3d.thread_kernel import RADIUS, SPACING
 
 LIFTED_M, TIGHT_M = 0.003, 0.006
-_LONG_POINTS, _TAIL_POINTS = 35, (15, 18)
+_LONG_POINTS, _TAIL_POINTS = 42, (16, 19)
 _HALF_BITE, _BITE_POINTS = 0.0025, 5
 _PAD_GIVE = 0.0015  # How far the tools can press into the pad.
 _THREAD_COLOUR = np.array([0.01, 0.09, 0.55])
 # Each tool's name, start and range of first openings.
 _TOOLS = (
     (RIGHT_TOOL, np.array([0.016, -0.002, 0.018]), (0.3, 0.6)),
-    (LEFT_TOOL, np.array([-0.030, 0.008, 0.016]), (0.5, 1.0)),
+    (LEFT_TOOL, np.array([-0.030, 0.002, 0.016]), (0.5, 1.0)),
 )
 _SCORE_EVERY_S = 0.1
 
@@ -44,11 +44,11 @@ def _strand(root: np.ndarray, count: int, heading_deg: float, curl_deg: float) -
 
 
 def _lay_thread(rng: np.random.Generator) -> Thread:
-    """The long strand from its end, at the back left; the bite, from right to left; then the tail, at the front left."""
+    """The long strand, from its end at the back left; the bite, right to left; then the tail, at the front left."""
     angles, across = np.linspace(0, np.pi, _BITE_POINTS), rng.uniform(-0.25, 0.25)
     bite = _HALF_BITE * np.column_stack([np.outer(np.cos(angles), (np.cos(across), np.sin(across))), -np.sin(angles)])
-    bite += (*(rng.uniform(-0.005, 0.005, 2) + (0.004, 0)), RADIUS)
-    long = _strand(bite[0], _LONG_POINTS, rng.uniform(140, 155), rng.uniform(60, 110))
+    bite += (rng.uniform(0.001, 0.011), rng.uniform(-0.005, 0.005), RADIUS)
+    long = _strand(bite[0], _LONG_POINTS, rng.uniform(148, 163), rng.uniform(70, 120))
     tail = _strand(bite[-1], rng.integers(*_TAIL_POINTS), rng.uniform(195, 245), rng.uniform(-70, 10))
     return Thread(np.vstack([long[::-1], bite, tail]), range(len(long), len(long) + len(bite)), (RIGHT_TOOL, LEFT_TOOL))
 
@@ -70,7 +70,7 @@ class KnotTying:
     def __init__(self, rng: np.random.Generator, camera: StereoCalibration, camera_delay_s: float) -> None:
         self.stages = dict.fromkeys(("grasp", "loop", "whole"), False)
         self._rng, self._scored_s = rng, 0.0
-        endoscope = theatre.place_endoscope(rng, camera, (-0.005, 0.002, 0.008), 0.080)
+        endoscope = theatre.place_endoscope(rng, camera, (-0.005, 0.001, 0.007), 0.088)
         arms = [
             theatre.place_arm(rng, name, PORTS[name], start, rng.uniform(*jaw), endoscope)
             for name, start, jaw in _TOOLS
@@ -79,9 +79,8 @@ class KnotTying:
         colour = tuple(_THREAD_COLOUR * rng.uniform(0.8, 1.25, 3))
         self._material = Material(colour, colour, roughness=0.5, gloss=0.02)
         floor = f'<worldbody><geom type="plane" size="1 1 1" pos="0 0 {-_PAD_GIVE}"/></worldbody>'
-        stage = Stage(
-            endoscope, arms, floor, [_pad(rng), *anatomy.surroundings(rng)], self._props, self.thread.points.ravel
-        )
+        still = [_pad(rng), *anatomy.surroundings(rng)]
+        stage = Stage(endoscope, arms, floor, still, self._props, self.thread.points.ravel)
         self.simulator = Simulator(stage, Sensor(rng, rng.uniform(0.2, 0.28)), camera_delay_s, self._advance)
         self.thread.attach(self.simulator)
 
