@@ -141,9 +141,9 @@ def _headroom(points: np.ndarray) -> float:
     return float((ceiling - points[:, 2])[radius < 0.14].min())
 
 
-def random_background(rng: np.random.Generator, assets: Assets | None = None) -> list[Surface]:
-    """A quarter of the scenes are on a bench. Nine in ten draw on `assets`."""
-    pile = phantoms.bench(rng) if rng.random() < 0.25 else _body(rng)
+def random_background(rng: np.random.Generator, assets: Assets | None = None, benches: float = 0.25) -> list[Surface]:
+    """`benches` is the share of the scenes that are on a bench. Nine in ten draw on `assets`."""
+    pile = phantoms.bench(rng) if rng.random() < benches else _body(rng)
     if assets and rng.random() < 0.9:
         _add_assets(rng, pile, assets)
     lift = np.array([0, 0, _headroom(np.concatenate([surface.vertices for surface in pile.surfaces]))])

@@ -9,7 +9,7 @@ from surgical3d import instruments, props
 from surgical3d.endoscope import Endoscope
 from surgical3d.surfaces import Surface
 
-_NEAREST_M, _FARTHEST_M = 0.03, 0.15
+_NEAREST_M = 0.03
 _TO_PORT_M = 0.1
 _CLEAR_OF_LENS_M = 0.022  # From a shaft's axis.
 
@@ -29,7 +29,7 @@ def _in_view(
     row, column = rng.uniform(margin, 1 - margin, 2) * depth.shape
     behind = depth[tuple(np.clip((row, column), 0, np.subtract(depth.shape, 1)).astype(int))]
     ray = np.linalg.solve(endoscope.calibration.left.matrix, (column, row, 1))
-    distance = max(np.fmin(behind, _FARTHEST_M) - clearance, _NEAREST_M)
+    distance = max(behind - clearance, _NEAREST_M)
     return transform_points(endoscope.world_from_left, distance * ray)
 
 

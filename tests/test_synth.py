@@ -47,6 +47,13 @@ def test_settings_that_do_not_fit_are_refused(pairs, tmp_path, refusal):
     assert "counts from 0" in refusal(main, *SYNTH, tmp_path, "--shard", 2, "--shards", 2)
 
 
+def test_a_dry_lab_is_seen_from_further_off(pairs, tmp_path, run_json, refusal):
+    run_json(main, *SYNTH, tmp_path, "--pairs", 4, "--scenes", "dry-lab")
+    near, far = (np.nanmedian([read_pair(pair).depths for pair in find_pairs(x)]) for x in (pairs, tmp_path))
+    assert far > 1.4 * near
+    assert "another --scenes" in refusal(main, *SYNTH, tmp_path, "--pairs", 5)
+
+
 def test_a_users_texture_shows_on_the_tissue(pairs, tmp_path, run_json, refusal):
     (assets := tmp_path / "assets").mkdir()
     Image.new("RGB", (64, 64), (10, 220, 10)).save(assets / "green.png")

@@ -26,19 +26,20 @@ def _pair_folder(out: Path, seed: int, index: int) -> Path:
     return out / f"seed{seed}-{index:06d}"
 
 
-def _make_pair(out: Path, seed: int, size: Size, assets: Path | None, index: int) -> None:
-    write_pair(_pair_folder(out, seed, index), random_pair(seed, index, size, _assets(assets)))
+def _make_pair(out: Path, seed: int, size: Size, assets: Path | None, scenes: str, index: int) -> None:
+    write_pair(_pair_folder(out, seed, index), random_pair(seed, index, size, _assets(assets), scenes))
 
 
-def _keep_recipe(out: Path, seed: int, size: Size, assets: Assets | None) -> None:
+def _keep_recipe(out: Path, seed: int, size: Size, assets: Assets | None, scenes: str) -> None:
     """A seed's pairs in one folder are all made alike, whichever run or shard makes them."""
-    path, recipe = out / f"seed{seed}.json", {"size": list(size), "assets": assets.digest if assets else None}
+    path = out / f"seed{seed}.json"
+    recipe = {"size": list(size), "assets": assets.digest if assets else None, "scenes": scenes}
     out.mkdir(parents=True, exist_ok=True)
     with FileLock(out / ".recipe.lock"):
         if not path.exists():
             write_json(path, recipe)
     try:
-        stored = json.loads(path.read_bytes())
+        stored = {"scenes": "close"} | json.loads(path.read_bytes())
         other = [f"--{name}" for name in recipe if stored[name] != recipe[name]]
     except (ValueError, LookupError, TypeError) as error:
         raise InputError(f"{path} is damaged ({error!r}). Delete it.") from None
@@ -50,7 +51,7 @@ def _keep_recipe(out: Path, seed: int, size: Size, assets: Assets | None) -> Non
 
 
 def synthesise(
-    out: Path, indices: range, seed: int, size: Size, assets: Path | None = None, workers: int | None = None
+    out: Path, indices: range, seed: int, size: Size, assets: Path | None, scenes: str, workers: int | None
 ) -> int:
     """Make those of a seed's pairs with these `indices` that `out` lacks, and return how many that was."""
     if not all(16 <= side <= most for side, most in zip(size, MAX_SIZE, strict=True)):
@@ -58,6 +59,7 @@ def synthesise(
             f"--size is the height, then the width, from 16 16 to {MAX_SIZE[0]} {MAX_SIZE[1]}; not {size}."
         )
     _assets.cache_clear()
-    _keep_recipe(out, seed, size, _assets(assets))
+    _keep_recipe(out, seed, size, _assets(assets), scenes)
     missing = [index for index in indices if not _pair_folder(out, seed, index).exists()]
-    return sum(1 for _ in map_jobs(partial(_make_pair, out, seed, size, assets), missing, "Rendering pairs", workers))
+    make = partial(_make_pair, out, seed, size, assets, scenes)
+    return sum(1 for _ in map_jobs(make, missing, "Rendering pairs", workers))
