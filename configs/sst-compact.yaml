@@ -6,9 +6,11 @@ rate_hz: 10
 chunk_s: 1.2
 codec: step-delta
 model:
+  kind: sst
   width: 96
   layers: 2
   heads: 4
+  connector: msfc
   level_width: 24
   landmarks: 12
   token_dropout: 0.75

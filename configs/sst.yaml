@@ -6,9 +6,11 @@ rate_hz: null
 chunk_steps: 100
 codec: step-delta
 model:
+  kind: sst
   width: 768
   layers: 12
   heads: 12
+  connector: msfc
   level_width: 192
   loss: mse
 epochs: 100

@@ -2,18 +2,42 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 from torch import Tensor, nn
 
 Batch = Mapping[str, Tensor]
 
 
+@dataclass(frozen=True, kw_only=True)
+class Sizes:
+    """What the demonstrations and the geometry decide of a network."""
+
+    steps: int
+    state_width: int
+    action_width: int
+    cameras: int = 2
+    level_widths: tuple[int, ...] = ()
+    detail_width: int = 0
+
+
 class Policy(nn.Module, ABC):
-    """A batch has the geometry's features and `state`, (B, state width).
+    """Made from its `PolicySettings` and `Sizes`, without reading any file or the network.
+
+    A batch has `state`, (B, state width), and either the geometry's features or `images`, uint8 RGB of the shape
+    (B, frames * cameras, H, W, 3): the oldest frame first, and in each the left eye, the right, then any wrist cameras.
 
     For the loss it also has `actions`, (B, steps, action width), and `valid`, a boolean of the same shape that is
     false past an episode's end and wherever the motion is not to be imitated.
     """
+
+    autocast = True  # Whether it may be trained in bfloat16.
+
+    def load_pretrained(self) -> None:
+        """Called before training, and never for a checkpoint."""
+
+    def reset(self) -> None:
+        """Makes the predictions that follow repeatable."""
 
     @abstractmethod
     def predict(self, batch: Batch) -> Tensor:
@@ -21,3 +45,8 @@ class Policy(nn.Module, ABC):
 
     @abstractmethod
     def loss(self, batch: Batch) -> Tensor: ...
+
+
+def valid_mean(cost: Tensor, batch: Batch) -> Tensor:
+    """The mean of each action's cost, over those that are to be imitated."""
+    return (cost * batch["valid"]).sum() / batch["valid"].sum().clamp(min=1)

@@ -1,17 +1,59 @@
 """The networks' sizes. Kept apart from the networks so that commands can list them without importing torch."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import ClassVar, Literal
+
+from robot.errors import InputError
+
+MOST_FRAMES = 4  # The control loop keeps no more.
+
+
+def require(settings: object, name: str, holds: bool, rule: str) -> None:
+    if not holds:
+        raise InputError(f"The setting `{name}` must be {rule}, not {getattr(settings, name)}.")
+
+
+def require_positive(settings: object, *names: str) -> None:
+    for name in names:
+        value = getattr(settings, name)
+        require(settings, name, value is None or 0 < value < float("inf"), "positive and finite")
 
 
 @dataclass(frozen=True)
-class SSTSettings:
+class PolicySettings:
+    """A subclass registers a policy: `model: {kind: NAME}` then chooses it, in a preset and in a checkpoint."""
+
+    network: ClassVar[str]  # The `Policy`, as module:class.
+    reads_geometry: ClassVar[bool] = False  # A frozen geometry's features, rather than images.
+    bounded_actions: ClassVar[bool] = False  # Whether actions are scaled into [-1, 1], rather than standardised.
+
+    kind: str = ""
+
+    @property
+    def frames(self) -> int:
+        """The consecutive steps whose images it reads."""
+        return 1
+
+    @property
+    def reads_wrists(self) -> bool:
+        return False
+
+
+@dataclass(frozen=True)
+class SSTSettings(PolicySettings):
+    network = "policies.sst:SSTPolicy"
+    reads_geometry = True
+
+    kind: Literal["sst"] = "sst"
+    """The policy. --config chooses another."""
     width: int = 768
     """The decoder's width."""
     layers: int = 12
     """Decoder layers."""
     heads: int = 12
     """Attention heads."""
+    connector: Literal["msfc", "msc", "lfc"] = "msfc"
+    """MSFC fuses the token levels. The paper's ablations: MSC keeps them apart, and LFC takes the last alone."""
     level_width: int = 192
     """The width that the connector projects each token level to."""
     landmarks: int = 0
@@ -20,6 +62,118 @@ class SSTSettings:
     """The share of training steps that see no tokens, so that the landmarks must learn."""
     loss: Literal["mse", "l1"] = "mse"
     """The loss on normalised actions."""
+
+    def __post_init__(self) -> None:
+        _require_transformer(self)
+        require_positive(self, "level_width")
+        require(self, "landmarks", self.landmarks == 0 or self.landmarks > 1, "0, or at least 2")
+        require(self, "token_dropout", 0 <= self.token_dropout < 1, "at least 0 and under 1")
+        require(self, "token_dropout", bool(self.landmarks) or not self.token_dropout, "0 without landmarks")
+
+
+@dataclass(frozen=True)
+class VisionSettings:
+    pretrained: str | None = "timm/resnet18.tv_in1k"
+    """ResNet-18 weights to start from: a Hub name or a safetensors file. None starts from scratch, with GroupNorm."""
+    stages: int = 4
+    """ResNet-18's stages that are kept. With 4 a feature covers 32 pixels a side; with 3, 16."""
+    frozen_stages: int = 0
+    """The first stages, with the stem, that keep their pretrained weights. They need no backward pass."""
+    per_camera: bool = False
+    """Give each camera a ResNet of its own."""
+    crop: float = 1.0
+    """The share of each side that is seen: at a random place in training, and in the middle afterwards."""
+    turn_deg: float = 0.0
+    """The most by which training turns an image."""
+    jitter: float = 0.0
+    """The most by which training changes brightness, contrast and saturation."""
+
+    def __post_init__(self) -> None:
+        require(self, "stages", 1 <= self.stages <= 4, "from 1 to 4")
+        require(self, "frozen_stages", 0 <= self.frozen_stages <= self.stages, "from 0 to `stages`")
+        require(self, "frozen_stages", bool(self.pretrained) or not self.frozen_stages, "0 without `pretrained`")
+        require(self, "crop", 0.5 <= self.crop <= 1, "from 0.5 to 1")
+        require(self, "turn_deg", 0 <= self.turn_deg <= 45, "from 0 to 45")
+        require(self, "jitter", 0 <= self.jitter < 1, "at least 0 and under 1")
+
+
+@dataclass(frozen=True)
+class ACTSettings(PolicySettings):
+    network = "policies.act:ACTPolicy"
+
+    kind: Literal["act"] = "act"
+    """The policy. --config chooses another."""
+    width: int = 512
+    """The transformers' width."""
+    feed_forward: int = 3200
+    """The width of their MLPs."""
+    heads: int = 8
+    """Attention heads."""
+    encoder_layers: int = 4
+    """Layers over the images' tokens."""
+    layers: int = 7
+    """Decoder layers."""
+    style_layers: int = 4
+    """Layers of the CVAE's encoder, which only training runs."""
+    latent: int = 32
+    """The width of the CVAE's latent."""
+    kl_weight: float = 10.0
+    """The weight of its divergence from the prior."""
+    dropout: float = 0.1
+    """Dropout in the transformers."""
+    proprioception: bool = True
+    """Read the jaw angles. SRT does not."""
+    wrist_cameras: bool = False
+    """Read every further camera of the demonstrations, as SRT does."""
+    vision: VisionSettings = field(default_factory=VisionSettings)
+
+    def __post_init__(self) -> None:
+        _require_transformer(self)
+        require_positive(self, "feed_forward", "encoder_layers", "style_layers", "latent", "kl_weight")
+        require(self, "dropout", 0 <= self.dropout < 1, "at least 0 and under 1")
+
+    @property
+    def reads_wrists(self) -> bool:
+        return self.wrist_cameras
+
+
+@dataclass(frozen=True)
+class DiffusionSettings(PolicySettings):
+    network = "policies.diffusion:DiffusionPolicy"
+    bounded_actions = True
+
+    kind: Literal["diffusion"] = "diffusion"
+    """The policy. --config chooses another."""
+    widths: tuple[int, ...] = (512, 1024, 2048)
+    """The channels of each level of the U-Net; multiples of 8."""
+    observed_steps: int = 2
+    """The consecutive steps whose images it reads."""
+    spatial_points: int = 32
+    """The points that the spatial softmax finds in each image."""
+    noise_steps: int = 100
+    """DDPM's levels of noise."""
+    sampler: Literal["ddim", "ddpm"] = "ddim"
+    """How a chunk is drawn."""
+    sampling_steps: int = 16
+    """The U-Net's passes for one chunk."""
+    target: Literal["epsilon", "sample"] = "epsilon"
+    """Whether the U-Net predicts the noise or the clean chunk."""
+    vision: VisionSettings = field(default_factory=VisionSettings)
+
+    def __post_init__(self) -> None:
+        require_positive(self, "spatial_points", "noise_steps")
+        require(self, "widths", bool(self.widths) and all(n > 0 and n % 8 == 0 for n in self.widths), "multiples of 8")
+        require(self, "observed_steps", 1 <= self.observed_steps <= MOST_FRAMES, f"from 1 to {MOST_FRAMES}")
+        require(self, "sampling_steps", 1 <= self.sampling_steps <= self.noise_steps, "from 1 to `noise_steps`")
+
+    @property
+    def frames(self) -> int:
+        return self.observed_steps
+
+
+def _require_transformer(model: SSTSettings | ACTSettings) -> None:
+    require_positive(model, "width", "layers", "heads")
+    require(model, "width", model.width % 4 == model.width % model.heads == 0, "a multiple of 4 and of `heads`")
 
 
 @dataclass(frozen=True)
@@ -42,6 +196,8 @@ class PoseSettings:
     """The levels that detect. Stride 8 is for small objects, and is much the dearest."""
     keypoint_width: int | None = None
     """The keypoint branch's width. None is YOLOv8's."""
+    rounds: int = 0
+    """Ours: how often each keypoint looks at the image around itself and moves."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +216,11 @@ class PoseLosses:
     """Its gamma: the weight of telling outside, occluded and visible apart."""
     distance: float = 0.0
     """Ours: the weight of the keypoints' plain distance, which still pulls when they are far off or nearly right."""
+    refined: float = 0.25
+    """Ours: the weight of each pixel of error that a round leaves."""
+    occluded: float = 1.0
+    """Ours: how many times an occluded keypoint counts in the occlusion loss, since they are few."""
     heat: float = 0.0
-    """Ours: the weight of heat maps, to which detected keypoints then snap."""
+    """Ours: the weight of heat maps, which teach every cell where the nearest keypoints are."""
     parts: float = 0.0
     """Ours: the weight of segmenting shaft, wrist and jaws. Only Surgical3D has the masks for it."""

@@ -1,12 +1,10 @@
 """The Spatial Surgical Transformer: one learned query a future step reads a frozen geometry's features."""
 
-from collections.abc import Sequence
-
 import torch
 from torch import Tensor, nn
 
-from policies.base import Batch, Policy
-from policies.connector import Connector
+from policies.base import Batch, Policy, Sizes, valid_mean
+from policies.connector import CONNECTORS
 from policies.landmarks import Landmarks
 from policies.settings import SSTSettings
 
@@ -14,32 +12,23 @@ _SPREAD_COST = 0.01  # Without it the heat maps stay diffuse, and average the to
 
 
 class SSTPolicy(Policy):
-    def __init__(
-        self,
-        settings: SSTSettings,
-        *,
-        level_widths: Sequence[int],
-        detail_width: int,
-        state_width: int,
-        action_width: int,
-        steps: int,
-    ) -> None:
+    def __init__(self, settings: SSTSettings, sizes: Sizes) -> None:
         super().__init__()
-        self.settings = settings
+        self.settings, self.autocast = settings, not settings.landmarks
         width = settings.width
-        self.connector = Connector(level_widths, settings.level_width, width)
-        self.landmarks = Landmarks(detail_width, settings.landmarks) if settings.landmarks else None
+        self.connector = CONNECTORS[settings.connector](sizes.level_widths, settings.level_width, width)
+        self.landmarks = Landmarks(sizes.detail_width, settings.landmarks) if settings.landmarks else None
         self.context = nn.Sequential(
-            nn.Linear(state_width + (self.landmarks.width if self.landmarks else 0), width),
+            nn.Linear(sizes.state_width + (self.landmarks.width if self.landmarks else 0), width),
             nn.GELU(),
             nn.Linear(width, width),
         )
-        self.queries = nn.Parameter(0.1 * torch.randn(steps, width))
+        self.queries = nn.Parameter(0.1 * torch.randn(sizes.steps, width))
         self.layers = nn.ModuleList(
             nn.TransformerDecoderLayer(width, settings.heads, 4 * width, 0.0, "gelu", batch_first=True, norm_first=True)
             for _ in range(settings.layers)
         )
-        self.head = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, action_width))
+        self.head = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, sizes.action_width))
 
     def predict(self, batch: Batch) -> Tensor:
         return self._decode(batch)[0]
@@ -48,7 +37,7 @@ class SSTPolicy(Policy):
         actions, spread = self._decode(batch)
         error = actions - batch["actions"]
         cost = error.square() if self.settings.loss == "mse" else error.abs()
-        return (cost * batch["valid"]).sum() / batch["valid"].sum().clamp(min=1) + _SPREAD_COST * spread
+        return valid_mean(cost, batch) + _SPREAD_COST * spread
 
     def _decode(self, batch: Batch) -> tuple[Tensor, Tensor | float]:
         """The actions, and the landmarks' mean spread."""

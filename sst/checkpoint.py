@@ -4,14 +4,14 @@ import os
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
 
-from policies.base import Policy
+from policies.base import Policy, Sizes
 from policies.geometry.base import Geometry
-from policies.settings import SSTSettings
-from policies.sst import SSTPolicy
+from policies.settings import PolicySettings
 from robot.actions import CODECS
 from robot.camera import Size
 from robot.episode import Episode
@@ -40,7 +40,8 @@ START_IMAGES = {LEFT: "start-left.jpg", RIGHT: "start-right.jpg"}
 class Checkpoint:
     run: Path
     policy: Policy
-    geometry: Geometry
+    model: PolicySettings
+    geometry: Geometry | None  # None for a policy that reads images.
     settings: dict[str, Any]  # Those of `sst-train policy`.
     state_scaling: Scaling
     action_scaling: Scaling
@@ -51,6 +52,7 @@ class Checkpoint:
     idle_arms: tuple[str, ...]  # Those that stood still in the demonstrations.
     pose_frame: str
     view: StereoView
+    wrist_sizes: Mapping[str, Size]  # Of the wrist cameras that it reads, in the order in which it does.
     limits: Limits
     fingerprints: frozenset[str]
     start_images: Mapping[str, np.ndarray]  # By eye, from one training demonstration.
@@ -60,18 +62,23 @@ class Checkpoint:
         return self.chunk_steps / self.rate_hz
 
     @property
+    def cameras(self) -> tuple[str, ...]:
+        return LEFT, RIGHT, *self.wrist_sizes
+
+    @property
     def description(self) -> PolicyDescription:
         return PolicyDescription(
             name=str(self.run),
             arms=self.arms,
             idle_arms=self.idle_arms,
             pose_frame=self.pose_frame,
-            cameras=(LEFT, RIGHT),
+            cameras=self.cameras,
             input_size=self.view.input_size,
             rate_hz=self.rate_hz,
             horizon_s=self.horizon_s,
             limits=self.limits,
             start_images=self.start_images,
+            frames=self.model.frames,
         )
 
     def trained_on(self, episode: Episode) -> bool:
@@ -82,20 +89,23 @@ class Checkpoint:
         self.description.check_fits(source, arms, pose_frame, image_size)
 
 
-def make_policy(settings: SSTSettings, geometry: Geometry, arms: int, codec: str, steps: int) -> Policy:
-    return SSTPolicy(
-        settings,
-        level_widths=geometry.level_widths,
-        detail_width=geometry.detail_width,
+def make_policy(
+    model: PolicySettings, geometry: Geometry | None, arms: int, wrists: int, codec: str, steps: int
+) -> Policy:
+    sizes = Sizes(
+        steps=steps,
         state_width=arms * STATE_WIDTH,
         action_width=arms * CODECS[codec].width,
-        steps=steps,
+        cameras=2 + wrists,
+        level_widths=geometry.level_widths if geometry else (),
+        detail_width=geometry.detail_width if geometry else 0,
     )
+    return resolve_name(model.network)(model, sizes)
 
 
-def save_checkpoint(checkpoint: Checkpoint, geometry: LoadedGeometry) -> None:
+def save_checkpoint(checkpoint: Checkpoint, geometry: LoadedGeometry | None) -> None:
     run = checkpoint.run
-    reference = _keep_geometry(geometry, run)
+    reference = _keep_geometry(geometry, run) if geometry else None
     for eye, name in START_IMAGES.items():
         with atomic(run / name) as partial:
             partial.write_bytes(encode_jpeg(checkpoint.start_images[eye]))
@@ -110,7 +120,8 @@ def save_checkpoint(checkpoint: Checkpoint, geometry: LoadedGeometry) -> None:
         "arms": checkpoint.arms,
         "idle_arms": checkpoint.idle_arms,
         "pose_frame": checkpoint.pose_frame,
-        "cameras": checkpoint.description.cameras,
+        "cameras": checkpoint.cameras,
+        "wrist_sizes": dict(checkpoint.wrist_sizes),
         "view": checkpoint.view.to_json(),
         "limits": checkpoint.limits.to_json(),
         "statistics": {"state": checkpoint.state_scaling.to_json(), "actions": checkpoint.action_scaling.to_json()},
@@ -144,11 +155,13 @@ def load_checkpoint(run: Path, geometry: str | None = None) -> Checkpoint:
         arms, codec, rate_hz, steps = tuple(saved["arms"]), saved["codec"], saved["rate_hz"], saved["chunk_steps"]
         if not 0 < rate_hz < float("inf"):
             raise ValueError(f"the rate is {rate_hz}")
-        frozen = _find_geometry(run, saved["geometry"], geometry)
-        sizes = build(SSTSettings, saved["settings"]["model"], run / DESCRIPTION)
+        model = build(PolicySettings, saved["settings"]["model"], run / DESCRIPTION)
+        frozen = _find_geometry(run, saved["geometry"], geometry) if model.reads_geometry else None
+        wrists = {name: build(Size, saved["wrist_sizes"][name], run / DESCRIPTION) for name in saved["cameras"][2:]}
         checkpoint = Checkpoint(
             run=run,
-            policy=make_policy(sizes, frozen, len(arms), codec, steps).eval(),
+            policy=make_policy(model, frozen, len(arms), len(wrists), codec, steps).eval(),
+            model=model,
             geometry=frozen,
             settings=saved["settings"],
             state_scaling=Scaling.from_json(saved["statistics"]["state"], len(arms) * STATE_WIDTH),
@@ -160,6 +173,7 @@ def load_checkpoint(run: Path, geometry: str | None = None) -> Checkpoint:
             idle_arms=tuple(saved["idle_arms"]),
             pose_frame=saved["pose_frame"],
             view=StereoView.from_json(saved["view"]),
+            wrist_sizes=wrists,
             limits=Limits.from_json(saved["limits"]),
             fingerprints=frozenset(saved["training_episodes"]),
             start_images={eye: _read_image(run / name) for eye, name in START_IMAGES.items()},

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal, TypeVar
 
 import yaml
 
-from policies.settings import CompactSettings, SSTSettings
+from policies.settings import CompactSettings, PolicySettings, SSTSettings, require, require_positive
 from robot.errors import InputError
 from sst.data.reading import ReadSettings, Select
 from sst.typed import build
@@ -53,6 +53,8 @@ class RunSettings:
     """The highest learning rate of SGD, on the same schedule. None is `lr`."""
     ema: float | None = None
     """The decay of a moving average of the weights, which is then what is validated and saved."""
+    ema_power: float | None = None
+    """The average's decay rises to `ema` as 1 - (1 + step)^-power. None rises over about 2,000 steps."""
     clip: float | None = 1.0
     """The largest gradient norm."""
     save_every: int = 500
@@ -60,14 +62,14 @@ class RunSettings:
     seed: int = 0
     """Decides the first weights, the batches and the held-out episodes."""
     loaders: int | None = None
-    """Processes that prepare batches; they do not affect the result. None: up to 8 if a GPU waits for image files."""
+    """Processes that prepare batches; they do not affect the result. None: up to 16 if a GPU waits for image files."""
     json: bool = False
     """Print the result as one JSON object."""
 
     def __post_init__(self) -> None:
         require_positive(self, "steps", "epochs", "batch_size", "accumulate", "lr", "clip", "save_every")
         require(self, "loaders", 0 <= (self.loaders or 0) <= MAX_LOADERS, f"from 0 to {MAX_LOADERS}")
-        require_positive(self, "sgd_after", "sgd_lr")
+        require_positive(self, "sgd_after", "sgd_lr", "ema_power")
         require(self, "sgd_after", self.sgd_after is None or self.optimiser == "adamw", "None except with adamw")
         require(self, "ema", self.ema is None or 0 < self.ema < 1, "above 0 and under 1")
         require(self, "weight_decay", 0 <= self.weight_decay <= 1, "from 0 to 1")
@@ -119,7 +121,7 @@ class GeometryTraining(TrainingSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class PolicyTraining(TrainingSettings):
-    """Train a policy on demonstrations, over a frozen geometry model: by default the shipped compact one."""
+    """Train a policy on demonstrations: SST over a frozen geometry model, or with --config ACT, SRT or diffusion."""
 
     trains = "policy"
     default_preset = "sst-compact"
@@ -132,6 +134,10 @@ class PolicyTraining(TrainingSettings):
     read: ReadSettings = field(default_factory=ReadSettings)
     cache: Path | None = None
     """Where to keep the frozen features, so that runs can share them. By default, `cache` in the run's folder."""
+    minutes: float | None = None
+    """Train for this long, in place of steps or epochs. Reading and caching count; the schedule spans the rest."""
+    untrained_backbone: bool = False
+    """An ablation: give the compact geometry model random weights."""
     rate_hz: float | None = None
     """Actions a second. None keeps the recording's rate."""
     chunk_s: float | None = None
@@ -140,18 +146,19 @@ class PolicyTraining(TrainingSettings):
     """The actions in one prediction, in place of a time."""
     codec: Literal["step-delta", "hybrid-relative"] = "step-delta"
     """How motion is written as actions."""
-    model: SSTSettings = field(default_factory=SSTSettings)
+    model: PolicySettings = field(default_factory=SSTSettings)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_positive(self, "rate_hz", "chunk_s", "chunk_steps")
-        model = self.model
-        require_positive(model, "width", "layers", "heads", "level_width")
-        require(model, "width", model.width % 4 == model.width % model.heads == 0, "a multiple of 4 and of `heads`")
-        require(model, "landmarks", model.landmarks == 0 or model.landmarks > 1, "0, or at least 2")
-        require(model, "token_dropout", 0 <= model.token_dropout < 1, "at least 0 and under 1")
-        require(model, "token_dropout", bool(model.landmarks) or not model.token_dropout, "0 without landmarks")
-        require(model, "landmarks", self.backbone == "compact" or not model.landmarks, "0 without the compact backbone")
+        require_positive(self, "rate_hz", "chunk_s", "chunk_steps", "minutes")
+        model, compact = self.model, self.backbone == "compact"
+        if isinstance(model, SSTSettings):
+            require(model, "landmarks", compact or not model.landmarks, "0 without the compact backbone")
+        unused = f"left out for {model.kind}, which has no geometry model"
+        require(self, "geometry", model.reads_geometry or self.geometry is None, unused)
+        require(self, "backbone", model.reads_geometry or compact, unused)
+        if self.untrained_backbone:
+            require(self, "untrained_backbone", model.reads_geometry and compact, "off without the compact backbone")
 
     def steps_per_chunk(self, rate_hz: float) -> int:
         steps = self.chunk_steps if self.chunk_s is None else round(self.chunk_s * rate_hz)
@@ -163,21 +170,10 @@ class PolicyTraining(TrainingSettings):
         return steps
 
 
-def require(settings: object, name: str, holds: bool, rule: str) -> None:
-    if not holds:
-        raise InputError(f"The setting `{name}` must be {rule}, not {getattr(settings, name)}.")
-
-
-def require_positive(settings: object, *names: str) -> None:
-    for name in names:
-        value = getattr(settings, name)
-        require(settings, name, value is None or 0 < value < float("inf"), "positive and finite")
-
-
 S = TypeVar("S", bound=RunSettings)
 
-# Two ways to give one length. The value wins unless it is None, so giving the key alone clears the value.
-ALTERNATIVES = {"epochs": "steps", "chunk_steps": "chunk_s"}
+# Two ways to give one length. The second wins unless it is None, so giving the first alone clears the second.
+ALTERNATIVES = (("epochs", "steps"), ("epochs", "minutes"), ("steps", "minutes"), ("chunk_steps", "chunk_s"))
 
 
 def load_settings(kind: type[S], config: str | None = None, **overrides: Any) -> S:
@@ -218,8 +214,10 @@ def _unknown_preset(name: str, kind: type[RunSettings], fault: str) -> InputErro
 
 
 def _overlay(base: dict[str, Any], top: dict[str, Any]) -> dict[str, Any]:
-    merged = base | {cleared: None for given, cleared in ALTERNATIVES.items() if given in top}
+    merged = base | {cleared: None for given, cleared in ALTERNATIVES if given in top and cleared in base}
     for key, value in top.items():
-        nested = isinstance(value, dict) and isinstance(base.get(key), dict)
-        merged[key] = base[key] | value if nested else value
+        below: Any = base.get(key)
+        nested = isinstance(value, dict) and isinstance(below, dict)
+        same_kind = nested and value.get("kind", below.get("kind")) == below.get("kind")
+        merged[key] = _overlay(below, value) if same_kind else value
     return merged

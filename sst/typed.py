@@ -33,7 +33,7 @@ def _convert(kind: Any, value: Any, name: str) -> Any:
     if is_dataclass(kind):
         if not isinstance(value, dict):
             raise wrong("a group of `name: value` settings")
-        return _convert_fields(kind, value, name and f"{name}.")
+        return _convert_fields(_variant(kind, value, name), value, name and f"{name}.")
     if get_origin(kind) is Literal:
         if value not in options:
             raise wrong(" or ".join(options))
@@ -49,6 +49,15 @@ def _convert(kind: Any, value: Any, name: str) -> Any:
         return kind(value)
     except ValueError:
         raise wrong(_WORDS[kind]) from None
+
+
+def _variant(base: Any, values: dict[str, Any], name: str) -> Any:
+    """A class that has a `kind` of its own stands for the subclass that `values` name; by default, the first."""
+    variants = {variant.kind: variant for variant in base.__subclasses__()} if "kind" in vars(base) else {}
+    if not variants:
+        return base
+    choices: Any = Literal
+    return variants[_convert(choices[tuple(variants)], values.get("kind", next(iter(variants))), f"{name}.kind")]
 
 
 def _convert_fields(kind: Any, values: dict[str, Any], prefix: str) -> Any:

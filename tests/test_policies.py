@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 import torch
 
+from policies.base import Sizes
 from policies.geometry.compact import CompactStereo
 from policies.settings import CompactSettings
 from policies.sst import SSTPolicy
@@ -22,7 +23,7 @@ def case(request):
     torch.manual_seed(0)
     settings = replace(preset(request.param).model, width=48, level_width=8)
     sizes = {"state_width": STATE, "action_width": ACTIONS, "steps": STEPS}
-    policy = SSTPolicy(settings, level_widths=(16, 12, 12, 12), detail_width=7, **sizes)
+    policy = SSTPolicy(settings, Sizes(level_widths=(16, 12, 12, 12), detail_width=7, **sizes))
     batch = {
         "tokens": torch.randn(3, 2, 6, 52).half(),
         "detail": torch.randn(3, 8, 12, 7).half(),

@@ -49,7 +49,9 @@ def parse(argv: list[str]) -> RunSettings:
         config=(tyro.conf.FlagCreatePairsOff,),
     )
     flags = {word.partition("=")[0].removeprefix("--").replace("-", "_") for word in argv if word.startswith("--")}
-    cleared: dict[str, Any] = {b: None for a, b in ALTERNATIVES.items() if a in flags and b not in flags}
+    cleared: dict[str, Any] = {
+        b: None for a, b in ALTERNATIVES if a in flags and b not in flags and b in vars(settings)
+    }
     return replace(settings, **cleared)
 
 

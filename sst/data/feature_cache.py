@@ -1,11 +1,12 @@
-"""The frozen geometry's features, computed once and kept on disk: a file an episode, a fixed-size record a sample."""
+"""What a policy reads of the frames, computed once and kept on disk: a file an episode, a fixed-size record a step."""
 
 import hashlib
 import json
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import cv2
 import numpy as np
 import torch
 from filelock import FileLock
@@ -27,31 +28,59 @@ _HALF_MAX = torch.finfo(torch.float16).max
 
 
 def frozen_features(
-    geometry: Geometry, view: StereoView, pairs: Sequence[tuple[np.ndarray, np.ndarray]]
+    geometry: Geometry | None, view: StereoView, shots: Sequence[Sequence[np.ndarray]]
 ) -> dict[str, Tensor]:
-    """From camera frames to what a policy reads, rounded as the cache stores it. Deployment calls this too."""
+    """From camera frames to what a policy reads, rounded as the cache stores it. Deployment calls this too.
+
+    A shot is the left frame, the right one, then any wrist cameras'. Without a geometry, a policy reads `images`.
+    """
+    seen = [[*view(*shot[:2]), *(_resized(wrist, view) for wrist in shot[2:])] for shot in shots]
+    if geometry is None:
+        return {"images": torch.from_numpy(np.array(seen))}
     device = next(geometry.parameters()).device
-    left, right = (torch.from_numpy(np.stack(eye)).to(device) for eye in zip(*(view(*p) for p in pairs), strict=True))
-    pixel_to_point = torch.from_numpy(view.pixel_to_point).to(device).expand(len(pairs), 4, 4)
+    left, right = (torch.from_numpy(np.stack(eye)).to(device) for eye in zip(*seen, strict=True))
+    pixel_to_point = torch.from_numpy(view.pixel_to_point).to(device).expand(len(shots), 4, 4)
     return {
         name: x.float() if name == "points" else x.half().clamp(-_HALF_MAX, _HALF_MAX)
         for name, x in geometry.features(left, right, pixel_to_point).items()
     }
 
 
+def join_frames(features: Mapping[str, Tensor], frames: int) -> dict[str, Tensor]:
+    """Each sample's `frames` consecutive shots, oldest first, become one, joined along the axis after the batch's."""
+    return {name: x.unflatten(0, (-1, frames)).flatten(1, 2) for name, x in features.items()}
+
+
+def _resized(frame: np.ndarray, view: StereoView) -> np.ndarray:
+    return cv2.resize(frame, view.size[::-1], interpolation=cv2.INTER_AREA)
+
+
 class FeatureCache:
-    """The features at the given `steps` of each episode, numbered in that order. `fill` it before reading."""
+    """The features at the given `steps` of each episode, numbered in that order. `fill` it before reading.
+
+    Each is of `frames` steps that end at its own. An episode's first step stands in for those before it.
+    """
 
     def __init__(
         self,
-        geometry: LoadedGeometry,
+        geometry: LoadedGeometry | None,
         episodes: Sequence[Episode],
         views: Sequence[StereoView],
         steps: Sequence[np.ndarray],
+        cameras: Sequence[str] = (LEFT, RIGHT),
+        frames: int = 1,
     ) -> None:
-        self._model = geometry.model
-        used = [(episode, view, rows) for episode, view, rows in zip(episodes, views, steps, strict=True) if len(rows)]
-        self.keys = [_key(geometry.digest, *source) for source in progress(used, "Reading episodes", len(used))]
+        self._model, self._cameras = geometry.model if geometry else None, cameras
+        used, places, stored = [], [], 0
+        for episode, view, rows in zip(episodes, views, steps, strict=True):
+            if len(rows):
+                wanted, place = np.unique(np.maximum(rows[:, None] + np.arange(1 - frames, 1), 0), return_inverse=True)
+                used.append((episode, view, wanted))
+                places.append(stored + place.reshape(-1, frames))
+                stored += len(wanted)
+        self._places = np.concatenate(places)
+        weights = geometry.digest if geometry else "images"
+        self.keys = [_key(weights, cameras, *source) for source in progress(used, "Reading episodes", len(used))]
         self._sources = dict(zip(self.keys, used, strict=True))
         self._starts = np.cumsum([0] + [len(rows) for *_, rows in used])
 
@@ -82,16 +111,18 @@ class FeatureCache:
         self._files = [data.numpy().reshape(-1, self._record.itemsize) for data in maps]
 
     def __getitem__(self, indices: np.ndarray) -> dict[str, Tensor]:
-        files = np.searchsorted(self._starts, indices, side="right") - 1
-        rows = [self._files[file][row] for file, row in zip(files, indices - self._starts[files], strict=True)]
+        places = self._places[indices].ravel()
+        files = np.searchsorted(self._starts, places, side="right") - 1
+        rows = [self._files[file][row] for file, row in zip(files, places - self._starts[files], strict=True)]
         records = np.concatenate(rows).view(self._record)
-        return {name: torch.from_numpy(records[name]) for name in self._record.names or ()}
+        features = {name: torch.from_numpy(records[name]) for name in self._record.names or ()}
+        return join_frames(features, self._places.shape[1])
 
     @torch.inference_mode()
     def _compute(self, episode: Episode, view: StereoView, steps: np.ndarray) -> dict[str, np.ndarray]:
-        pairs = [(episode.rgb(LEFT, step), episode.rgb(RIGHT, step)) for step in steps.tolist()]
+        shots = [[episode.rgb(camera, step) for camera in self._cameras] for step in steps.tolist()]
         try:
-            features = frozen_features(self._model, view, pairs)
+            features = frozen_features(self._model, view, shots)
         except InputError as error:
             raise InputError(f"{episode.source}: {error}") from None
         return {name: x.cpu().numpy() for name, x in features.items()}
@@ -106,10 +137,10 @@ class FeatureCache:
                 file.write(records.view(np.uint8).data)
 
 
-def _key(weights: str, episode: Episode, view: StereoView, steps: np.ndarray) -> str:
+def _key(weights: str, cameras: Sequence[str], episode: Episode, view: StereoView, steps: np.ndarray) -> str:
     """All that the features depend on. The rate is in it through the frames that it picks."""
     digest = hashlib.sha256(json.dumps([VERSION, weights, view.to_json()]).encode())
     for step in steps.tolist():
-        for eye in (LEFT, RIGHT):
-            digest.update(episode.cameras[eye].frames[step])
+        for camera in cameras:
+            digest.update(episode.cameras[camera].frames[step])
     return digest.hexdigest()[:32]

@@ -1,6 +1,6 @@
 """The means and scales that turn physical states and actions into a policy's numbers, and back."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,12 +40,24 @@ def state_scaling(samples: Samples) -> Scaling:
 
 def action_scaling(samples: Samples) -> Scaling:
     """Over the valid actions of every chunk. The floors keep a nearly constant column from being magnified."""
-    totals = []
-    block = _BLOCK_ACTIONS // samples.steps
-    for first in range(0, len(samples), block):
-        actions, valid = samples.actions(np.arange(first, min(first + block, len(samples))))
-        totals.append([(valid * actions**power).sum((0, 1)) for power in (0, 1, 2)])
+    totals = [[(valid * actions**power).sum((0, 1)) for power in (0, 1, 2)] for actions, valid in _blocks(samples)]
     count, total, squares = np.sum(totals, 0)
     mean = total / count
     floor = np.resize(samples.codec.scale_floor, mean.shape)
     return Scaling(mean, np.sqrt(np.maximum(squares / count - mean**2, floor**2)))
+
+
+def bounded_action_scaling(samples: Samples) -> Scaling:
+    """Puts every valid action within [-1, 1], with the same floors."""
+    ends = [
+        [np.where(valid, x, -np.inf).max((0, 1)) for x in (actions, -actions)] for actions, valid in _blocks(samples)
+    ]
+    greatest, least = np.max(ends, 0) * [[1], [-1]]
+    floor = np.resize(samples.codec.scale_floor, least.shape)
+    return Scaling((greatest + least) / 2, np.maximum((greatest - least) / 2, floor))
+
+
+def _blocks(samples: Samples) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    block = _BLOCK_ACTIONS // samples.steps
+    for first in range(0, len(samples), block):
+        yield samples.actions(np.arange(first, min(first + block, len(samples))))

@@ -24,6 +24,7 @@ class PolicyDescription:
     limits: Limits
     start_images: Mapping[str, np.ndarray]  # By eye, the RGB images with which one training demonstration begins.
     gives_keypoints: bool = False
+    frames: int = 1  # The recent observations that it reads.
 
     def __post_init__(self) -> None:
         if not (self.arms and all(0 < x < math.inf for x in (self.rate_hz, self.horizon_s, *self.input_size))):

@@ -13,15 +13,18 @@ _RAMP_STEPS = 2000
 class Average:
     """Holds nothing, and does nothing, without a `decay`."""
 
-    def __init__(self, weights: Mapping[str, Tensor], decay: float | None) -> None:
-        self._decay = decay or 0.0
+    def __init__(self, weights: Mapping[str, Tensor], decay: float | None, power: float | None) -> None:
+        self._decay, self._power = decay or 0.0, power
         self._live = {f"average:{name}": x.detach() for name, x in weights.items() if decay and x.is_floating_point()}
         self.tensors = {name: x.clone() for name, x in self._live.items()}
 
     def update(self, step: int) -> None:
-        decay = self._decay * (1 - math.exp(-step / _RAMP_STEPS))
-        for name, x in self._live.items():
-            self.tensors[name].lerp_(x, 1 - decay)
+        if self._power:
+            decay = min(self._decay, 1 - (1 + step) ** -self._power)
+        else:
+            decay = self._decay * (1 - math.exp(-step / _RAMP_STEPS))
+        if self._live:
+            torch._foreach_lerp_(list(self.tensors.values()), list(self._live.values()), 1 - decay)
 
     @contextmanager
     def applied(self) -> Iterator[None]:

@@ -1,10 +1,10 @@
-"""Train a policy on demonstrations, over a frozen geometry model."""
+"""Train any policy on demonstrations."""
 
 import hashlib
 import json
 import math
 import statistics
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,24 +12,29 @@ import torch
 from torch import Tensor
 
 from policies.geometry.base import PATCH
+from policies.geometry.compact import CompactStereo
 from robot.actions import CODECS
+from robot.camera import Size, same_aspect, size_text
+from robot.episode import Episode
 from robot.errors import InputError
+from robot.observation import LEFT, RIGHT
 from robot.safety import Limits
 from robot.stereo_view import StereoView
 from sst.checkpoint import START_IMAGES, Checkpoint, make_policy, save_checkpoint
 from sst.data.checks import refuse_blocking
-from sst.data.demonstrations import Demonstrations, prepare
+from sst.data.demonstrations import Demonstrations, image_size, prepare
 from sst.data.episodes import open_episodes
 from sst.data.feature_cache import FeatureCache
 from sst.data.samples import Samples, split_arms
 from sst.data.setups import fit_views
-from sst.data.statistics import action_scaling, state_scaling
+from sst.data.statistics import action_scaling, bounded_action_scaling, state_scaling
 from sst.evaluation.errors import mean_errors, pose_errors
 from sst.geometry_files import LoadedGeometry, check_backbone, load_geometry
 from sst.mast3r_files import UNTUNED
 from sst.progress import note
 from sst.settings import PolicyTraining
 from sst.training.run_folder import check_unused, claim
+from sst.training.stopwatch import Stopwatch
 from sst.training.trainer import Job, device, train
 
 AHEAD_S = 0.5
@@ -38,14 +43,14 @@ VALIDATION_SAMPLES = 512
 
 def train_policy(settings: PolicyTraining) -> dict[str, Any]:
     """Writes the checkpoint to `settings.out`, and returns what `sst-train policy --json` prints."""
+    stopwatch = Stopwatch(settings.minutes)
     _check_geometry_named(settings)
     check_unused(settings.out)
     recorded = open_episodes(settings.data, settings.calibration, settings.read, select=settings.select)
     demos = prepare(recorded, settings.rate_hz, settings.seed, settings.hold_out)
     used = {episode.source for episode in demos.training + demos.validation}
     refuse_blocking(episode for episode in recorded if episode.source in used)
-    geometry = load_geometry(settings.geometry, heads=False)
-    check_backbone(geometry, settings.backbone, settings.config, {"compact": "sst-compact", "mast3r": "sst"})
+    geometry = _frozen_geometry(settings) if settings.model.reads_geometry else None
 
     codec, chunk_steps = CODECS[settings.codec], settings.steps_per_chunk(demos.rate_hz)
     episodes = demos.training + demos.validation
@@ -55,9 +60,11 @@ def train_policy(settings: PolicyTraining) -> dict[str, Any]:
         f"{len(training)} samples at {demos.rate_hz:g} Hz from {len(demos.training)} episodes to train on; "
         f"{len(samples) - len(training)} from {len(demos.validation)} held out."
     )
-    views = fit_views(episodes, settings.size[1], PATCH, compact=geometry.backbone == "compact")
+    views = fit_views(
+        episodes, settings.size[1], PATCH, compact=geometry is not None and geometry.backbone == "compact"
+    )
     checkpoint = _untrained(settings, demos, training, geometry, views[: len(demos.training)])
-    cache = FeatureCache(geometry, episodes, views, samples.episode_steps)
+    cache = FeatureCache(geometry, episodes, views, samples.episode_steps, checkpoint.cameras, settings.model.frames)
     batches = _Batches(checkpoint, samples, cache)
     job = Job(
         checkpoint.policy,
@@ -65,16 +72,23 @@ def train_policy(settings: PolicyTraining) -> dict[str, Any]:
         gather=batches.gather,
         validate=lambda: batches.score(np.arange(len(training), len(samples))),
         export=lambda: save_checkpoint(checkpoint, geometry),
-        autocast=not settings.model.landmarks,
+        autocast=checkpoint.policy.autocast,
+        stopwatch=stopwatch,
     )
-    with claim(settings, {"data": batches.digest(), "geometry model": geometry.digest}):
-        geometry.model.to(device())
+    inputs = {"data": batches.digest()} | ({"geometry model": geometry.digest} if geometry else {})
+    with claim(settings, inputs) as effort:
+        if geometry:
+            geometry.model.to(device())
         cache.fill(settings.cache or settings.out / "cache")
-        geometry.model.cpu()
+        if geometry:
+            geometry.model.cpu()
         steps, metrics = train(job, settings)
+        effort["samples_seen"] = steps * settings.batch_size * settings.accumulate
+        effort["training_minutes"] = stopwatch.minutes
     return {
         "out": str(settings.out),
         "steps": steps,
+        **effort,
         "rate_hz": demos.rate_hz,
         "arms": list(demos.arms),
         "idle_arms": list(demos.idle_arms),
@@ -86,7 +100,9 @@ def train_policy(settings: PolicyTraining) -> dict[str, Any]:
 
 
 def describe_policy(result: dict[str, Any]) -> str:
-    summary = f"Trained for {result['steps']} steps; the policy is in {result['out']}."
+    summary = (
+        "Trained for {steps} steps ({samples_seen:,} samples, {training_minutes:.1f} minutes); the policy is in {out}."
+    ).format_map(result)
     if result["validation"] is None:
         return f"{summary} There was no validation."
     errors = (
@@ -107,22 +123,57 @@ def _check_geometry_named(settings: PolicyTraining) -> None:
         )
 
 
+def _frozen_geometry(settings: PolicyTraining) -> LoadedGeometry:
+    geometry = load_geometry(settings.geometry, heads=False)
+    check_backbone(geometry, settings.backbone, settings.config, {"compact": "sst-compact", "mast3r": "sst"})
+    if not settings.untrained_backbone:
+        return geometry
+    assert isinstance(geometry.model, CompactStereo)
+    torch.manual_seed(settings.seed)
+    model = CompactStereo(geometry.model.settings).eval().requires_grad_(False)
+    weights = b"".join(x.numpy().tobytes() for x in model.state_dict().values())
+    return replace(geometry, model=model, digest=hashlib.sha256(weights).hexdigest())
+
+
+def _wrist_sizes(episodes: list[Episode]) -> dict[str, Size]:
+    """Every camera but the endoscope's eyes. All the episodes must have each, in one shape."""
+    sizes = {name: image_size(episode, name) for episode in episodes for name in episode.cameras.keys() - {LEFT, RIGHT}}
+    if not sizes:
+        raise InputError(
+            f"This policy reads wrist cameras, but {episodes[0].source} and the other episodes have none. "
+            "Record them (`sst-data collect --wrist-cameras`), or use --config act or act-cpu."
+        )
+    for episode in episodes:
+        for name, size in sizes.items():
+            if name not in episode.cameras or not same_aspect(image_size(episode, name), size):
+                raise InputError(
+                    f"{episode.source} has no {name} images of the shape of other episodes' ({size_text(size)}). "
+                    "Keep each set-up's episodes in a folder of their own."
+                )
+    return dict(sorted(sizes.items()))
+
+
 def _untrained(
     settings: PolicyTraining,
     demos: Demonstrations,
     training: Samples,
-    geometry: LoadedGeometry,
+    geometry: LoadedGeometry | None,
     views: list[StereoView],
 ) -> Checkpoint:
     view = statistics.mode(views)  # That of the set-up with most episodes.
+    model, frozen = settings.model, geometry.model if geometry else None
+    wrists = _wrist_sizes(demos.training + demos.validation) if model.reads_wrists else {}
     torch.manual_seed(settings.seed)
+    policy = make_policy(model, frozen, len(demos.arms), len(wrists), settings.codec, training.steps)
+    policy.load_pretrained()
     return Checkpoint(
         run=settings.out,
-        policy=make_policy(settings.model, geometry.model, len(demos.arms), settings.codec, training.steps),
-        geometry=geometry.model,
+        policy=policy,
+        model=model,
+        geometry=frozen,
         settings=asdict(settings),
         state_scaling=state_scaling(training),
-        action_scaling=action_scaling(training),
+        action_scaling=(bounded_action_scaling if model.bounded_actions else action_scaling)(training),
         codec=settings.codec,
         rate_hz=demos.rate_hz,
         chunk_steps=training.steps,
@@ -130,6 +181,7 @@ def _untrained(
         idle_arms=demos.idle_arms,
         pose_frame=demos.training[0].info.pose_frame,
         view=view,
+        wrist_sizes=wrists,
         limits=Limits.from_demonstrations(demos.training),
         fingerprints=demos.fingerprints,
         start_images={eye: demos.training[views.index(view)].rgb(eye, 0) for eye in START_IMAGES},
@@ -164,6 +216,7 @@ class _Batches:
         if not len(indices):
             return {}
         indices = indices[:: math.ceil(len(indices) / VALIDATION_SAMPLES)]
+        saved.policy.reset()
         actions = np.concatenate([self._predict(some) for some in np.split(indices, range(32, len(indices), 32))])
         chunks = self.samples.chunks(indices)
         predicted, _ = self.samples.codec.decode(chunks.anchors, split_arms(actions, len(saved.arms)))

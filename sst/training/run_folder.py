@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
@@ -53,8 +53,11 @@ def check_saved(folder: Path, description: str, trains: str) -> None:
 
 
 @contextmanager
-def claim(settings: RunSettings, inputs: Mapping[str, str]) -> Iterator[None]:
-    """Hold the folder for this run, and mark it finished if the block ends well. `inputs` are digests, by name."""
+def claim(settings: RunSettings, inputs: Mapping[str, str]) -> Iterator[dict[str, float]]:
+    """Hold the folder for this run, and mark it finished if the block ends well. `inputs` are digests, by name.
+
+    What the block adds to the dictionary that it is given goes into the finished record.
+    """
     folder = settings.out
     check_unused(folder)
     folder.mkdir(parents=True, exist_ok=True)
@@ -68,24 +71,31 @@ def claim(settings: RunSettings, inputs: Mapping[str, str]) -> Iterator[None]:
         values = json.loads(json.dumps(asdict(settings), default=str))
         record = {"version": VERSION, "trains": settings.trains, "settings": values, "inputs": dict(inputs)}
         if (folder / RESUME).exists():
-            _check_same(folder, record)
+            _check_same(folder, settings, record)
         write_json(folder / RECORD, record)
-        yield
-        write_json(folder / RECORD, record | {"finished": True})
+        outcome: dict[str, float] = {}
+        yield outcome
+        write_json(folder / RECORD, record | outcome | {"finished": True})
         (folder / RESUME).unlink()
     finally:
         lock.release()
 
 
-def _check_same(folder: Path, record: Mapping[str, Any]) -> None:
+def _changes(settings: Any, before: Mapping[str, Any], now: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+    """A setting that is newer than the record counts as having had its default."""
+    for field in fields(settings):
+        name, value = prefix + field.name, now[field.name]
+        was = before.get(field.name, json.loads(json.dumps(field.default, default=str)))
+        if is_dataclass(group := getattr(settings, field.name)):
+            yield from _changes(group, before.get(field.name, {}), value, f"{name}.")
+        elif name not in _FREE and was != value:
+            yield f"{name} was {was} and is now {value}"
+
+
+def _check_same(folder: Path, settings: RunSettings, record: Mapping[str, Any]) -> None:
     saved = read_json(folder / RECORD, VERSION)
     with reading(folder / RECORD):
-        before, inputs = dict(saved["settings"]), dict(saved["inputs"])
-    changes = [
-        f"{name} was {before.get(name)} and is now {value}"
-        for name, value in record["settings"].items()
-        if name not in _FREE and before.get(name) != value
-    ]
+        changes, inputs = list(_changes(settings, dict(saved["settings"]), record["settings"])), dict(saved["inputs"])
     changes += [f"the {name} changed" for name, digest in record["inputs"].items() if inputs.get(name) != digest]
     if changes:
         raise InputError(

@@ -1,16 +1,16 @@
 """The one trainer, for any module with a `loss(batch)`.
 
 A step's batch and random numbers depend only on the seed and the step's number, so resuming needs no more than the
-weights, the optimiser's state and that number.
+weights, the optimiser's state and that number. With a budget of minutes, the learning rate follows the clock instead.
 """
 
 import json
 import math
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +33,7 @@ from sst.training.average import Average
 from sst.training.batches import Batches, Finale, Gather, MixedIn, seed_torch
 from sst.training.muon import Muon
 from sst.training.run_folder import RESUME
+from sst.training.stopwatch import Stopwatch
 from sst.training.switching import AdamWThenSGD
 
 HISTORY = "history.json"
@@ -40,6 +41,7 @@ LOG_EVERY = 10
 WARM_UP = 0.05
 LONGEST_LINEAR_WARM_UP = 200
 LAST_LINEAR_RATE = 0.01
+MOST_LOADERS = 16
 
 History = dict[str, list[dict[str, float]]]  # "loss" and "validation": rows that each have a "step".
 
@@ -55,6 +57,7 @@ class Job:
     slow_samples: bool = False  # Whether `gather` decodes files, so that a GPU needs worker processes.
     mixed_in: MixedIn = field(default_factory=MixedIn)
     finale: Finale | None = None
+    stopwatch: Stopwatch = field(default_factory=Stopwatch)  # Its budget, if it has one, ends the run.
 
 
 def device() -> torch.device:
@@ -65,19 +68,17 @@ def train(job: Job, settings: RunSettings) -> tuple[int, dict[str, float]]:
     """Train in a claimed run folder. Returns the number of steps and the last validation."""
     keep_freed_memory()
     plan = Batches(job.gather, job.samples, job.mixed_in, settings, job.finale)
-    steps = plan.steps
     accelerator = Accelerator()
     model = job.model.to(accelerator.device).train()
     parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
     optimiser = _optimiser(parameters, settings)
-    average = Average(_weights(model), settings.ema)
-    start, history = _restore(settings.out / RESUME, model, average, optimiser)
+    average = Average(_weights(model), settings.ema, settings.ema_power)
+    start, history = _restore(settings.out / RESUME, job, average, optimiser)
     objective, stepper = accelerator.prepare(_Objective(job, accelerator.device), optimiser)
-    loader = DataLoader(plan, None, sampler=range(start, steps), num_workers=_loaders(job, settings))
     losses: list[float] = []
 
     with _flushed_denormals(), SummaryWriter(str(settings.out / "tensorboard"), purge_step=start + 1) as board:
-        for step, batches in enumerate(progress(loader, "Training", steps - start), start + 1):
+        for step, steps, batches in _steps(job, settings, plan, start):
             seed_torch(settings.seed, step, 1)
             optimiser.param_groups[0]["lr"] = learning_rate(settings, step, steps)
             if isinstance(optimiser, AdamWThenSGD):
@@ -104,11 +105,27 @@ def train(job: Job, settings: RunSettings) -> tuple[int, dict[str, float]]:
                 last = history["loss"][-1] | history["validation"][-1]
                 note(f"Step {step}: " + ", ".join(f"{name} {x:.4g}" for name, x in last.items() if name != "step"))
                 write_json(settings.out / HISTORY, history)
-                _save(settings.out / RESUME, model, average, optimiser, history)
-    return steps, {name: value for name, value in history["validation"][-1].items() if name != "step"}
+                _save(settings.out / RESUME, job, average, optimiser, history)
+    metrics = dict(history["validation"][-1])
+    return int(metrics.pop("step")), metrics
 
 
-def learning_rate(settings: RunSettings, step: int, steps: int) -> float:
+def _steps(job: Job, settings: RunSettings, plan: Batches, start: int) -> Iterator[tuple[int, float, list]]:
+    """Each step's number, the number of the last, and its batches. On a budget, the pace so far foretells the last."""
+    if job.stopwatch.budget_minutes is None:
+        loader = _loader(job, settings, plan, range(start, plan.steps))
+        for step, batches in enumerate(progress(loader, "Training", plan.steps - start), start + 1):
+            yield step, plan.steps, batches
+        return
+    endless, step = iter(_loader(job, settings, plan, count(start))), start + 1
+    for percent in progress(range(1, 101), "Training, in hundredths of the time", 100):
+        while (share := job.stopwatch.share()) < percent / 100:
+            yield step, step / max(share, 1e-9), next(endless)
+            step += 1
+    yield step, step, next(endless)
+
+
+def learning_rate(settings: RunSettings, step: int, steps: float) -> float:
     """Steps count from 1."""
     highest = settings.sgd_lr if settings.sgd_lr and _uses_sgd(settings, step) else settings.lr
     if settings.schedule == "constant":
@@ -135,10 +152,14 @@ def _optimiser(parameters: list[nn.Parameter], settings: RunSettings) -> torch.o
     return kind(parameters, settings.lr, weight_decay=settings.weight_decay, fused=True)
 
 
-def _loaders(job: Job, settings: RunSettings) -> int:
-    if settings.loaders is not None:
-        return settings.loaders
-    return min(8, (os.cpu_count() or 1) - 1) if job.slow_samples and device().type != "cpu" else 0
+def _loader(job: Job, settings: RunSettings, plan: Batches, order: Iterable[int]) -> DataLoader:
+    """Its processes are forked, since any other way would copy the cached features into each."""
+    useful = min(MOST_LOADERS, (os.cpu_count() or 1) - 1) if job.slow_samples and device().type != "cpu" else 0
+    workers = useful if settings.loaders is None else settings.loaders
+    context, pinned = "fork" if workers else None, device().type == "cuda"
+    return DataLoader(
+        plan, None, sampler=order, num_workers=workers, multiprocessing_context=context, pin_memory=pinned
+    )
 
 
 def _add_gradients(accelerator: Accelerator, objective: Callable, batch: Mapping[str, Tensor], weight: float) -> Tensor:
@@ -190,19 +211,20 @@ def _weights(model: nn.Module) -> dict[str, Tensor]:
     return dict(chain(model.named_parameters(), model.named_buffers()))
 
 
-def _save(path: Path, model: nn.Module, average: Average, optimiser: torch.optim.Optimizer, history: History) -> None:
-    tensors = _weights(model) | average.tensors
-    for name, parameter in model.named_parameters():
+def _save(path: Path, job: Job, average: Average, optimiser: torch.optim.Optimizer, history: History) -> None:
+    tensors = _weights(job.model) | average.tensors
+    for name, parameter in job.model.named_parameters():
         tensors |= {f"{name}/{key}": value for key, value in optimiser.state.get(parameter, {}).items()}
-    write_tensors(path, tensors, {"history": json.dumps(history)})
+    write_tensors(path, tensors, {"history": json.dumps(history), "minutes": json.dumps(job.stopwatch.state())})
 
 
 @torch.no_grad()
-def _restore(path: Path, model: nn.Module, average: Average, optimiser: torch.optim.Optimizer) -> tuple[int, History]:
+def _restore(path: Path, job: Job, average: Average, optimiser: torch.optim.Optimizer) -> tuple[int, History]:
     if not path.exists():
+        job.stopwatch.begin_steps()
         return 0, {"loss": [], "validation": []}
     with reading(path), safe_open(path, "pt") as file:
-        weights = _weights(model) | average.tensors
+        weights = _weights(job.model) | average.tensors
         for name, tensor in weights.items():
             tensor.copy_(file.get_tensor(name))
         for entry in set(file.keys()) - set(weights):
@@ -212,6 +234,7 @@ def _restore(path: Path, model: nn.Module, average: Average, optimiser: torch.op
             like = parameter if value.shape == parameter.shape else value
             optimiser.state[parameter][key] = torch.empty_like(like, dtype=value.dtype, device=device()).copy_(value)
         history = json.loads(file.metadata()["history"])
+        job.stopwatch.resume(json.loads(file.metadata().get("minutes", "[0, 0]")))
         step = history["validation"][-1]["step"]
     note(f"Resuming after step {step}.")
     return step, history
