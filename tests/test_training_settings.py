@@ -60,7 +60,7 @@ def test_a_bad_file_is_named_with_its_fault(tmp_path, capsys, text, message):
     ("argv", "messages"),
     [
         (["policy", "--config", "sst-compat"], ["Did you mean sst-compact?"]),
-        (["policy", "--config", "geometry"], ["The presets are sst, sst-compact"]),
+        (["policy", "--config", "geometry"], ["The presets are act, act-cpu, diffusion, ", "sst, sst-compact"]),
         (["policy", "--steps", "0"], ["`steps` must be positive"]),
         (["policy", "--config", "sst"], ["sst-data synth --pairs 30000", "--config geometry-mast3r", "2/10"]),
         (["geometry", "--config", "geometry-mast3r"], ["--geometry naver/"]),
