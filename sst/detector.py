@@ -39,6 +39,7 @@ class Detector:
             (tools.points.cpu() - offset) / scale,
             None if in_view is None else in_view.cpu(),
             None if visibility is None else visibility.cpu(),
+            None if tools.errors is None else tools.errors.cpu() / scale.mean(),
         )
 
 

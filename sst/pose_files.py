@@ -3,13 +3,14 @@
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+import policies
 from policies.pose.model import PoseModel
 from policies.pose.skeleton import Skeleton
 from policies.settings import PoseLosses, PoseSettings
 from robot.errors import InputError
 from sst.files import write_json
 from sst.model_files import WEIGHTS, load_weights, read_json, reading, write_tensors
-from sst.pose_settings import SplitSettings
+from sst.pose_settings import SHIPPED, SplitSettings
 from sst.training.run_folder import check_saved
 from sst.typed import build
 
@@ -36,8 +37,8 @@ def save_pose(model: PoseModel, description: PoseDescription, folder: Path) -> N
 
 
 def pose_folder(name: str) -> Path:
-    """`name` is a run, or one of its model's two files."""
-    path = Path(name).expanduser()
+    """`name` is a run, one of its model's two files, or `SHIPPED`."""
+    path = Path(policies.__file__).parent / "weights" / "pose" if name == SHIPPED else Path(name).expanduser()
     return path.parent if path.name in (WEIGHTS, DESCRIPTION) else path
 
 

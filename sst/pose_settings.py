@@ -8,6 +8,7 @@ from robot.errors import InputError
 from sst.settings import RunSettings, require, require_positive
 
 THRESHOLD = 0.25
+SHIPPED = "shipped"  # The name of the weights that come with SST.
 
 
 def check_threshold(threshold: float) -> None:
@@ -44,6 +45,8 @@ class Augmentation:
     """The most by which it is moved, as a share of its size."""
     flip: float = 0.5
     """The share that are mirrored, if the labels say what becomes of each keypoint."""
+    upend: float = 0.0
+    """The share that are turned by half a turn."""
     hsv: tuple[float, float, float] = (0.015, 0.7, 0.4)
     """The most by which hue, saturation and value change."""
     occluders: float = 0.0
@@ -63,7 +66,7 @@ class PoseTraining(RunSettings):
     default_preset = "pose"
 
     pose: str | None = None
-    """A pose run of the same network to start from. Its keypoints and classes may differ."""
+    """A pose run of the same network to start from, or `shipped`. Its keypoints and classes may differ."""
     zero_is_outside: bool = False
     """Read a YOLO or COCO visibility of 0 as outside the image, as the paper labels, rather than as unlabelled."""
     twins: tuple[str, str] | None = None
@@ -78,5 +81,6 @@ class PoseTraining(RunSettings):
         require(self, "size", all(side % 32 == 0 and side >= 64 for side in self.size), "multiples of 32 from 64")
         require(self.model, "strides", self.model.strides in ((8, 16, 32), (16, 32)), "8 16 32, or 16 32")
         require_positive(self.model, "keypoint_width")
+        require(self.model, "rounds", 0 <= self.model.rounds <= 10, "from 0 to 10")
         for name, weight in asdict(self.loss).items():
             require(self.loss, name, 0 <= weight < float("inf"), "finite and not negative")

@@ -7,11 +7,12 @@ import pytest
 import torch
 
 from policies.pose.assignment import assign
-from policies.pose.dense import Maps, dense_losses, snap
-from policies.pose.head import BINS, Outputs, cell_centres
-from policies.pose.losses import anchor_losses, confidence_loss, distribution_loss, occlusion_loss
+from policies.pose.dense import Maps, dense_losses
+from policies.pose.head import BINS, Outputs
+from policies.pose.losses import box_losses, confidence_loss, distribution_loss, occlusion_loss, point_losses
 from policies.pose.model import PoseModel, suppress
 from policies.pose.overlap import complete_iou
+from policies.pose.refiner import Keypoints, Refiner
 from policies.pose.skeleton import Skeleton, ToolKind
 from policies.settings import PoseLosses, PoseSettings
 from sst.data.keypoint_sets.rendered import SKELETON
@@ -84,7 +85,8 @@ def test_all_losses_on_one_instrument(orders, swap):
     points = tensor([[[43, 44], [60, 20]]]).expand(1, 2, 2, 2)
     visibility = tensor([[0.2, 0.3, 0.5], [0.1, 0.6, 0.3]]).log().expand(1, 2, 2, 3)
     anchors, strides = tensor([[36, 36], [100, 100]]), tensor([[8], [8]])
-    outputs = Outputs(anchors, strides, sides, torch.ones(1, 2, 1), points, torch.zeros(1, 2, 2, 1), visibility)
+    confidence, scores = torch.zeros(1, 2, 2, 1), torch.ones(1, 2, 1)
+    outputs = Outputs(anchors, strides, sides, scores, points, confidence, visibility, torch.empty(1, 2, 0))
     order = [1, 0] if swap else [0, 1]
     batch = {
         "classes": torch.tensor([[0]]),
@@ -101,8 +103,21 @@ def test_all_losses_on_one_instrument(orders, swap):
         "confidence": math.log(2),
         "occlusion": -math.log(0.5 * 0.6) / 2,
     }
-    losses = {name: loss.item() for name, loss in anchor_losses(outputs, batch, orders).items()}
-    assert losses == pytest.approx(expected, rel=1e-4)
+    match = assign(anchors, scores.sigmoid(), outputs.boxes, batch["classes"], batch["boxes"])
+    assert match.anchor.tolist() == [0]
+    found = Keypoints(points[:, 0], confidence[:, 0], visibility[:, 0])
+    losses = point_losses(found, batch["points"][0], batch["states"][0], tensor([64**2]), orders, occluded=1)
+    losses |= box_losses(outputs, batch, match)
+    assert {name: loss.item() for name, loss in losses.items()} == pytest.approx(expected, rel=1e-4)
+
+
+def test_a_rounds_losses():
+    """A visible keypoint is 5 pixels off and expects 2; an occluded one is right, expects 1, and counts thrice."""
+    visibility, log_errors = tensor([[[0.2, 0.3, 0.5], [0.1, 0.6, 0.3]]]).log(), tensor([[2, 1]]).log()
+    found = Keypoints(tensor([[[43, 44], [60, 20]]]), torch.empty(1, 2, 0), visibility, log_errors)
+    losses = point_losses(found, tensor([[[40, 40], [60, 20]]]), torch.tensor([[2, 1]]), tensor([1]), AS_IS, occluded=3)
+    expected = {"refined": (5 + 0.5 * (math.log(2) + 5 / 2)) / 2, "occlusion": -math.log(0.5 * 0.6**3) / 2}
+    assert {name: loss.item() for name, loss in losses.items()} == pytest.approx(expected)
 
 
 def test_the_dense_losses():
@@ -112,11 +127,17 @@ def test_the_dense_losses():
     assert losses == pytest.approx({"heat": 2 * 0.25 * math.log(2) + 4 / 8, "parts": math.log(4) / 2})
 
 
-def test_a_keypoint_snaps_to_a_peak_nearby_but_not_to_a_distant_one():
-    cells, peak = cell_centres(torch.empty(16, 16), 8), tensor([50.5, 61])
-    heat = torch.where((cells - peak).norm(dim=1) < 8, 2.0, -8.0)[None]
-    moved = snap(tensor([[[58, 55]], [[110, 20]]]), tensor([[0, 0, 100, 100]] * 2), heat, peak.expand(1, 256, 2))
-    torch.testing.assert_close(moved[:, 0], tensor([[50.5, 61], [110, 20]]), atol=0.05, rtol=0)
+def test_a_keypoint_is_refined_from_its_own_image_alone():
+    torch.manual_seed(0)
+    refiner = Refiner({4: 3, 8: 3, 16: 3}, 5, 2, [2, 0, 3])
+    torch.nn.init.normal_(refiner.out.weight)
+    features = {stride: torch.randn(3, 3, 64 // stride, 96 // stride) for stride in (4, 8, 16)}
+    detection = torch.randn(1, 5), tensor([40]), tensor([[[30, -9], [95, 63]]])  # At the top and bottom edges.
+    together = refiner(features, torch.tensor([1]), *detection, 1)[0]
+    alone = refiner({stride: x[1:2] for stride, x in features.items()}, torch.tensor([0]), *detection, 1)[0]
+    other = refiner(features, torch.tensor([2]), *detection, 1)[0]
+    torch.testing.assert_close(vars(together), vars(alone), atol=1e-3, rtol=0)
+    assert (other.points - together.points).abs().max() > 1
 
 
 def test_suppression_keeps_one_detection_of_each_instrument():
@@ -138,11 +159,14 @@ def random_batch():
 
 
 @pytest.mark.parametrize(
-    "losses", [STOCK, PoseLosses(occlusion=0, parts=1), PoseLosses(confidence=1, distance=1, heat=1, parts=1)]
+    ("losses", "rounds"),
+    [(STOCK, 0), (PoseLosses(occlusion=0, parts=1), 0), (PoseLosses(confidence=1, distance=1, heat=1, parts=1), 2)],
 )
-def test_every_parameter_gets_a_gradient(losses):
+def test_every_parameter_gets_a_gradient(losses, rounds):
     torch.manual_seed(0)
-    model, batch = PoseModel(SKELETON, PoseSettings(), losses), random_batch()
+    model, batch = PoseModel(SKELETON, PoseSettings(rounds=rounds), losses), random_batch()
+    if rounds:
+        torch.nn.init.normal_(model.refiner.out.weight, std=0.01)  # It starts at zero.
     # An instrument is taught to the level whose first boxes, 15 strides wide, are most like its own.
     batch["classes"], reach = torch.tensor([[0, 1, 2]] * 2), tensor([[60], [120], [240]])
     batch["boxes"] = (48 + reach * tensor([-1, -1, 1, 1])).expand(2, 3, 4)

@@ -1,7 +1,4 @@
-"""Beyond the paper: maps at stride 8, which teach every cell something and place a keypoint from close by.
-
-An anchor may be a hundred pixels from its keypoints, so it says whose they are, and the nearby cells say just where.
-"""
+"""Beyond the paper: maps at stride 8 that only training uses, so that every cell learns from every image."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,8 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from policies.pose.head import by_cell, cell_centres
-from policies.pose.overlap import area
+from policies.pose.head import ExactConv, by_cell, cell_centres
 from policies.pose.skeleton import State
 from policies.pose.trunk import Conv
 from policies.settings import PoseLosses
@@ -22,8 +18,6 @@ PART_STRIDE = 4
 _STRIDE = 8
 _SPREAD_PX = 6.0
 _FIRST_LOGIT = -4.0
-_SEARCH = (0.12, 0.06, 0.03)  # Of the root of the box's area.
-_OWN_VOTE = 0.05
 
 
 @dataclass(frozen=True)
@@ -39,13 +33,13 @@ class DenseHead(nn.Module):
         super().__init__()
         heat = keypoints * bool(losses.heat)
         self.layout = [heat, 2 * heat, PARTS * (_STRIDE // PART_STRIDE) ** 2 * bool(losses.parts)]
-        self.layers = nn.Sequential(Conv(width, width, 3), nn.Conv2d(width, sum(self.layout), 1))
+        self.layers = nn.Sequential(Conv(width, width), ExactConv(width, sum(self.layout), 1))
 
     def forward(self, features: Tensor) -> Maps:
         heat, offsets, parts = self.layers(features).split(self.layout, 1)
         cells = cell_centres(features, _STRIDE)
         votes = cells + _STRIDE * by_cell(offsets).unflatten(2, (self.layout[0], 2)).transpose(1, 2)
-        parts = functional.pixel_shuffle(parts.float(), _STRIDE // PART_STRIDE)
+        parts = functional.pixel_shuffle(parts, _STRIDE // PART_STRIDE)
         return Maps(cells, by_cell(heat).mT + _FIRST_LOGIT, votes, parts)
 
 
@@ -69,14 +63,3 @@ def _heat_loss(maps: Maps, points: Tensor, states: Tensor, orders: Tensor) -> Te
     entropy = functional.binary_cross_entropy_with_logits(maps.heat, target, reduction="none")
     error = (maps.votes - points.take_along_dim(nearest[..., None], 2)).abs().sum(-1) / _STRIDE
     return (entropy * (maps.heat.sigmoid() - target).square() + target * error).sum() / target.sum().clamp_min(1)
-
-
-def snap(points: Tensor, boxes: Tensor, heat: Tensor, votes: Tensor) -> Tensor:
-    """Moves one image's (N, K, 2) points to the votes near them, by mean shift. Without any, a point stays."""
-    strength, size = heat.sigmoid().square(), area(boxes).sqrt()[:, None, None]
-    for share in _SEARCH:
-        squared = (points[:, :, None] - votes).square().sum(-1)
-        weights = strength * torch.exp(-squared / (2 * (share * size).square()))
-        pull = torch.einsum("nkc,kcx->nkx", weights, votes)
-        points = (pull + _OWN_VOTE * points) / (weights.sum(-1, keepdim=True) + _OWN_VOTE)
-    return points

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor, nn
@@ -23,7 +24,9 @@ class Outputs:
     points: Tensor  # (B, A, K, 2)
     confidence: Tensor  # (B, A, K, 1 or 0) the logit of being in view
     visibility: Tensor  # (B, A, K, 3 or 0) logits of outside, occluded and visible
+    features: Tensor  # (B, A, width) what the keypoints were read from
 
+    @cached_property
     def boxes(self) -> Tensor:
         """(B, A, 4) corners."""
         reach = self.sides.softmax(-1) @ torch.arange(BINS).to(self.sides) * self.strides
@@ -41,8 +44,16 @@ def by_cell(maps: Tensor) -> Tensor:
     return maps.permute(0, 2, 3, 1).flatten(1, 2).float()
 
 
+class ExactConv(nn.Conv2d):
+    """Stays in float32 under autocast, where bfloat16 would round a position to whole pixels."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        with torch.autocast(x.device.type, enabled=False):
+            return super().forward(x.float())
+
+
 def _branch(inputs: int, width: int, outputs: int, bias: float | None = None) -> nn.Sequential:
-    last = nn.Conv2d(width, outputs, 1)
+    last = ExactConv(width, outputs, 1)
     if bias is not None:
         last.bias = nn.Parameter(torch.full((outputs,), bias))
     return nn.Sequential(Conv(inputs, width, 3), Conv(width, width, 3), last)
@@ -57,14 +68,13 @@ class Head(nn.Module):
         super().__init__()
         self.strides, self.layout = settings.strides, [2, 1 * bool(losses.confidence), 3 * bool(losses.occlusion)]
         finest, outputs = widths[8], keypoints * sum(self.layout)
+        self.width = settings.keypoint_width or max(finest // 4, outputs)
         self.boxes, self.classes, self.keypoints = nn.ModuleList(), nn.ModuleList(), nn.ModuleList()
         for stride in self.strides:
             prior = math.log(5 / classes / (640 / stride) ** 2)
             self.boxes.append(_branch(widths[stride], max(4 * BINS, finest // 4), 4 * BINS, 1.0))
             self.classes.append(_branch(widths[stride], max(finest, min(classes, 100)), classes, prior))
-            self.keypoints.append(
-                _branch(widths[stride], settings.keypoint_width or max(finest // 4, outputs), outputs)
-            )
+            self.keypoints.append(_branch(widths[stride], self.width, outputs))
 
     def forward(self, features: dict[int, Tensor]) -> Outputs:
         def run(branches: nn.ModuleList) -> Tensor:
@@ -73,7 +83,13 @@ class Head(nn.Module):
         cells = {stride: cell_centres(features[stride], stride) for stride in self.strides}
         anchors = torch.cat(list(cells.values()))
         strides = torch.cat([torch.full_like(centres[:, :1], stride) for stride, centres in cells.items()])
-        raw, confidence, visibility = run(self.keypoints).unflatten(2, (-1, sum(self.layout))).split(self.layout, -1)
+        hidden, channels = [], []
+        for branch, stride in zip(self.keypoints, self.strides, strict=True):
+            first, second, last = branch.children()
+            hidden.append(second(first(features[stride])))
+            channels.append(by_cell(last(hidden[-1])))
+        raw, confidence, visibility = torch.cat(channels, 1).unflatten(2, (-1, sum(self.layout))).split(self.layout, -1)
         points = anchors[:, None] + (2 * raw - 0.5) * strides[:, None]
         sides = run(self.boxes).unflatten(2, (4, BINS))
-        return Outputs(anchors, strides, sides, run(self.classes), points, confidence, visibility)
+        read_from = torch.cat([by_cell(x) for x in hidden], 1)
+        return Outputs(anchors, strides, sides, run(self.classes), points, confidence, visibility, read_from)

@@ -44,6 +44,10 @@ class Skeleton:
     def places(self, names: tuple[str, ...]) -> list[int]:
         return [self.keypoints.index(name) for name in names]
 
+    def tips(self) -> list[int]:
+        """The places of the keypoints that are named as tips, or else of the twins."""
+        return self.places(tuple(name for name in self.keypoints if "tip" in name.lower()) or self.twins)
+
     def orders(self) -> np.ndarray:
         """(1 or 2, K): the keypoints' places as they are, and with the twins exchanged."""
         orders = np.tile(np.arange(len(self.keypoints)), (2 if self.twins else 1, 1))

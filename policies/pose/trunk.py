@@ -1,4 +1,4 @@
-"""The backbone and the neck: an image to features at strides 8, 16 and 32."""
+"""The backbone and the neck: an image to features at strides 4 to 32."""
 
 import math
 
@@ -7,7 +7,6 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils import fuse_conv_bn_eval
 
-STRIDES = (8, 16, 32)
 _MOMENTUM = 0.03
 _SCALES = {  # Depth, width, and the most channels before the width applies.
     "n": (0.33, 0.25, 1024),
@@ -80,7 +79,7 @@ class Trunk(nn.Module):
         def stage(inputs: int, outputs: int, repeats: int) -> nn.Sequential:
             return nn.Sequential(Conv(inputs, outputs, 3, 2), C2f(outputs, outputs, repeats, True))
 
-        self.widths = dict(zip(STRIDES, (c8, c16, c32), strict=True))
+        self.widths = {4: c4, 8: c8, 16: c16, 32: c32}
         self.to_8 = nn.Sequential(Conv(3, c2, 3, 2), stage(c2, c4, short), stage(c4, c8, long))
         self.to_16 = stage(c8, c16, long)
         self.to_32 = nn.Sequential(stage(c16, c32, short), PyramidPooling(c32))
@@ -90,11 +89,13 @@ class Trunk(nn.Module):
 
     def forward(self, images: Tensor) -> dict[int, Tensor]:
         """By stride."""
-        at_8 = self.to_8(images)
+        stem, to_4, to_8 = self.to_8
+        at_4 = to_4(stem(images))
+        at_8 = to_8(at_4)
         at_16 = self.to_16(at_8)
         at_32 = self.to_32(at_16)
         at_16 = self.up_16(torch.cat([functional.interpolate(at_32, scale_factor=2), at_16], 1))
         at_8 = self.up_8(torch.cat([functional.interpolate(at_16, scale_factor=2), at_8], 1))
         at_16 = self.down_16(torch.cat([self.halve_8(at_8), at_16], 1))
         at_32 = self.down_32(torch.cat([self.halve_16(at_16), at_32], 1))
-        return {8: at_8, 16: at_16, 32: at_32}
+        return {4: at_4, 8: at_8, 16: at_16, 32: at_32}

@@ -93,7 +93,7 @@ def _starting_model(description: PoseDescription, settings: PoseTraining) -> tup
     if settings.pose is None:
         return model, "scratch"
     start, before = load_pose(settings.pose)
-    if before.model != description.model:
+    if replace(before.model, rounds=description.model.rounds) != description.model:
         raise InputError(
             f"{settings.pose} has {before.model}, not {description.model}. Use its --config and --model.*."
         )
@@ -105,9 +105,6 @@ def _starting_model(description: PoseDescription, settings: PoseTraining) -> tup
 
 @contextmanager
 def _as_images(frames: list[Frame], settings: PoseTraining) -> Iterator[list[Frame]]:
-    if frames[0].number is None:
-        yield frames
-        return
     folder = settings.out / "frames"
     try:
         yield list(progress(extracted(frames, settings.size, folder), "Extracting frames", len(frames)))

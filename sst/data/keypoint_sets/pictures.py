@@ -1,7 +1,10 @@
 """Frames' pixels, and how an image is brought to a model's size."""
 
+import os
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import chain, groupby
 from pathlib import Path
 
 import cv2
@@ -45,10 +48,19 @@ def fitted(image: np.ndarray, size: Size) -> tuple[np.ndarray, np.ndarray, np.nd
 
 
 def extracted(frames: list[Frame], size: Size, folder: Path) -> Iterator[Frame]:
-    """Videos' frames as images of about `size`, because training reads them in random order."""
+    """The frames as JPEG files of about `size`. Training reads these in any order, and faster than the originals."""
+
+    def extract(run: list[tuple[int, Frame]]) -> list[Frame]:
+        copies = []
+        for (number, frame), image in zip(run, read_in_order(frame for _, frame in run), strict=True):
+            image, scale, offset = fitted(image, size)
+            path, small = folder / f"{number}.jpg", (image.shape[0], image.shape[1])
+            path.write_bytes(encode_jpeg(image))
+            labels = frame.labels if small == frame.size else frame.labels.moved(scale, offset, whole(small))
+            copies.append(replace(frame, path=path, number=None, size=small, labels=labels))
+        return copies
+
     folder.mkdir(exist_ok=True)
-    for number, (frame, image) in enumerate(zip(frames, read_in_order(frames), strict=True)):
-        image, scale, offset = fitted(image, size)
-        path, small = folder / f"{number}.jpg", (image.shape[0], image.shape[1])
-        path.write_bytes(encode_jpeg(image))
-        yield replace(frame, path=path, number=None, size=small, labels=frame.labels.moved(scale, offset, whole(small)))
+    by_file = [list(run) for _, run in groupby(enumerate(frames), lambda entry: entry[1].path)]
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        yield from chain.from_iterable(pool.map(extract, by_file))

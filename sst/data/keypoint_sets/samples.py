@@ -80,19 +80,24 @@ class Samples:
         scale = np.full(2, 1 + self.augment.scale * rng.uniform(-1, 1))
         if self.skeleton.mirrored and rng.random() < self.augment.flip:
             scale[0], labels = -scale[0], labels.reordered(self.skeleton.places(self.skeleton.mirrored))
+        if rng.random() < self.augment.upend:
+            scale = -scale
         centre = (extent - 1) / 2 + rng.uniform(-1, 1, 2) * (self.augment.shift * full + (full - extent) / 2)
         offset, reach = centre - scale * (own - 1) / 2, np.abs(scale) * own / 2
         window = np.concatenate([centre - reach, centre + reach]).clip(-0.5, np.tile(extent - 0.5, 2))
 
-        def warped(picture: np.ndarray, scale: np.ndarray, offset: np.ndarray, flags: int) -> np.ndarray:
+        def warped(picture: np.ndarray, flags: int) -> np.ndarray:
             return cv2.warpAffine(picture, np.column_stack([np.diag(scale), offset]), extent.tolist(), flags=flags)
 
-        from_stored = scale * fit_scale, scale * fit_offset + offset
         if frame.mask is None:
             parts = np.full(extent[::-1], UNKNOWN_PART, np.uint8)
         else:
-            parts = warped(read_parts(frame.mask), *from_stored, cv2.INTER_NEAREST)
-        return Sample(warped(image, scale, offset, cv2.INTER_LINEAR), parts, labels.moved(*from_stored, window))
+            parts = read_parts(frame.mask)
+            if parts.shape != image.shape[:2]:
+                parts = cv2.resize(parts, own.tolist(), interpolation=cv2.INTER_NEAREST_EXACT)
+            parts = warped(parts, cv2.INTER_NEAREST)
+        labels = labels.moved(scale * fit_scale, scale * fit_offset + offset, window)
+        return Sample(warped(image, cv2.INTER_LINEAR), parts, labels)
 
 
 def _padded(arrays: list[np.ndarray], filler: int, dtype: type) -> np.ndarray:
