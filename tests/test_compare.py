@@ -1,8 +1,9 @@
-"""`sst-eval compare`, on a barely trained policy whose trials are cut short."""
+"""`sst-eval compare` and `table`, on barely trained policies whose trials are cut short."""
 
 import base64
 import csv
 import io
+import json
 import re
 import shutil
 
@@ -14,13 +15,19 @@ from filelock import FileLock
 pytest.importorskip("mujoco", reason="the simulator needs Python 3.11")
 
 from robot.loop import LoopSettings
-from sst.cli import data, train
 from sst.cli.eval import main
 from sst.evaluation import trials
 from sst.evaluation.measures import rms_jerk, wilson_interval
+from sst.evaluation.table_plan import read_plan
 from surgical3d.tasks import TASKS, describe_task
 
 SCENES = ("--seed", 100, "--workers", 1)
+PLAN = """
+{demonstrations: 1, episodes: 1, seed: 7, minutes: 1, long_minutes: 2, rows: [
+  {name: ours, config: sst-compact, tasks: [peg, knot], steps: 2, batch_size: 3},
+  {name: srt, config: srt-cpu, tasks: [peg], steps: 1, batch_size: 2, size: [32, 64],
+   model: {vision: {pretrained: null, frozen_stages: 0}}}]}
+"""
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -31,12 +38,18 @@ def short_trials():
 
 
 @pytest.fixture(scope="module")
-def policy(tmp_path_factory):
-    out = tmp_path_factory.mktemp("compare")
-    data.main(["collect", "--episodes", "1", "--seed", "100", "--out", str(out / "data")])
-    train.main(["policy", "--data", str(out / "data"), "--out", str(out / "run"), "--steps", "2"])
-    shutil.rmtree(out / "run" / "cache")
-    return out / "run"
+def table(tmp_path_factory):
+    """The command, and its folder once it has run."""
+    folder = tmp_path_factory.mktemp("table")
+    (folder / "plan.yaml").write_text(PLAN)
+    command = ("table", "--config", folder / "plan.yaml", "--task", "peg", "--out", folder / "out", *SCENES)
+    main(list(map(str, command)))
+    return command, folder / "out"
+
+
+@pytest.fixture
+def policy(table):
+    return table[1] / "runs" / "peg" / "ours"
 
 
 def test_the_measures_match_hand_worked_cases():
@@ -59,7 +72,7 @@ def test_three_reports_give_the_same_scores_and_keep_names_as_text(policy, tmp_p
     shutil.copytree(policy, name)
     result = run_json(main, "compare", name, "expert", "--episodes", 1, "--out", "out", *SCENES)
     learned, expert = result["cells"]
-    assert (learned["success_rate"], learned["time_s"], learned["samples_seen"]) == (0, None, 32)
+    assert (learned["success_rate"], learned["time_s"], learned["samples_seen"]) == (0, None, 6)
     assert (expert["success_rate"], expert["latency_ms"], expert["samples_seen"]) == (1, None, None)
     assert learned["latency_ms"] > 0 and expert["jerk_m_s3"] > 0 and 3 < expert["time_s"] < 15
     assert [file.name for file in tmp_path.glob("out/trials/peg/*/*.h5")] == ["peg-seed100-00000.h5"] * 2
@@ -109,7 +122,7 @@ def test_mistakes_are_refused_and_leave_results_alone(policy, tmp_path, run_json
     assert not out.exists()
     assert "already holds something" in refusal(main, "compare", "expert", "--out", run)
 
-    (run / "history.json").unlink()
+    (run / "run.json").unlink()
     assert run_json(main, "compare", run, *command)["cells"][0]["samples_seen"] is None
     page = (out / "report.html").read_bytes()
     assert "other settings" in refusal(main, "compare", "expert", *command, "--episodes", 2)
@@ -120,3 +133,52 @@ def test_mistakes_are_refused_and_leave_results_alone(policy, tmp_path, run_json
     (out / "comparison.json").write_text("notes")
     assert "not the record of a comparison" in refusal(main, "compare", "expert", *command)
     assert (out / "report.html").read_bytes() == page
+
+
+def test_the_table_trains_every_row_on_the_same_demonstrations_once(table, run_json, refusal):
+    command, out = table
+    written = {file: file.stat().st_mtime_ns for kind in ("h5", "safetensors") for file in out.rglob(f"*.{kind}")}
+    result = run_json(main, *command)
+    assert [(cell["name"], cell["samples_seen"]) for cell in result["cells"]] == [
+        ("expert", None),
+        ("ours", 6),
+        ("srt", 2),
+    ]
+    assert result["seed"] == 100 and result["cells"][2]["training_minutes"] > 0
+    assert "the same 1 demonstrations" in (out / "comparison" / "report.md").read_text("utf-8")
+    ours, srt = (json.loads((out / "runs/peg" / name / "policy.json").read_bytes()) for name in ("ours", "srt"))
+    assert ours["training_episodes"] == srt["training_episodes"] and (len(ours["cameras"]), len(srt["cameras"])) == (
+        2,
+        4,
+    )
+    assert not list(out.rglob("cache")) and written == {file: file.stat().st_mtime_ns for file in written}
+    assert "other settings" in refusal(main, *command, "--demonstrations", 2)
+
+
+@pytest.mark.parametrize("config", ["comparison", "comparison-paper"])
+def test_the_presets_give_every_method_the_same_time(config, tmp_path):
+    plan = read_plan(config, tmp_path, {"minutes": 3, "long_minutes": 5})
+    assert list(plan.runs) == list(TASKS)
+    for runs in plan.runs.values():
+        assert {run.model.kind for run in runs.values()} == {"sst", "act", "diffusion"}
+        assert all(run.minutes == (5 if name.endswith("-long") else 3) for name, run in runs.items())
+    ablated = [run.model for run in plan.runs["peg-wide"].values() if run.model.kind == "sst"]
+    assert {model.connector for model in ablated if not model.landmarks} == {"msfc", "msc", "lfc"}
+
+
+def test_a_faulty_table_is_refused_before_any_work(tmp_path, refusal):
+    def refused(*words, old="", new=""):
+        (tmp_path / "plan.yaml").write_text(PLAN.replace(old, new))
+        return refusal(main, "table", "--out", tmp_path / "out", "--config", tmp_path / "plan.yaml", *words)
+
+    assert "neither a file nor one of the presets" in refused("--config", "paper")
+    assert "needs a fine-tuned MASt3R" in refused("--config", "comparison-paper")
+    assert "`minutes` must be positive" in refused("--minutes", 0)
+    assert "no row for the task peg-wide" in refused("--task", "peg-wide")
+    assert "cannot be read as YAML" in refused(old="]}")
+    assert "needs `rows`" in refused(old="rows", new="lines")
+    assert "row 2: The setting `name`" in refused(old="name: srt", new="name: ../srt")
+    assert "row 2: peg already has a row called ours" in refused(old="name: srt", new="name: ours")
+    assert "row 1: There is no task called knit" in refused(old="knot", new="knit")
+    assert "row 1: sst-compact: There is no setting `stops`" in refused(old="steps", new="stops")
+    assert not (tmp_path / "out").exists()

@@ -88,16 +88,11 @@ def _scores(result: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _training(policy: str) -> dict[str, Any]:
-    """None for the expert, and for a checkpoint that was copied without its history."""
+    """None for the expert, and for what a run has not recorded."""
+    record = {}
     if policy != EXPERT:
-        from sst.checkpoint import DESCRIPTION
-        from sst.model_files import reading
-        from sst.training.trainer import HISTORY
+        from sst.model_files import read_json
+        from sst.training.run_folder import RECORD, VERSION
 
-        if (path := Path(policy, HISTORY)).exists():
-            settings = json.loads(Path(policy, DESCRIPTION).read_bytes())["settings"]
-            with reading(path):
-                last = json.loads(path.read_bytes())["validation"][-1]
-                samples = last["step"] * settings["batch_size"] * settings["accumulate"]
-            return {"samples_seen": samples, "training_minutes": last.get("minutes")}
-    return {"samples_seen": None, "training_minutes": None}
+        record = read_json(Path(policy, RECORD), VERSION) if Path(policy, RECORD).exists() else {}
+    return {key: record.get(key) for key in ("samples_seen", "training_minutes")}

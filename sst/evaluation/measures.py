@@ -37,9 +37,10 @@ def tool_jerk(episode: Episode) -> float | None:
 def describe_device(device: "torch.device") -> str:
     import torch  # The expert's trials need none.
 
-    return (
-        torch.cuda.get_device_name(device) if device.type == "cuda" else f"a CPU, {torch.get_num_threads()} thread(s)"
-    )
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    threads = torch.get_num_threads()
+    return "one CPU thread" if threads == 1 else f"{threads} CPU threads"
 
 
 class Timed:

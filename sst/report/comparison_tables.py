@@ -13,7 +13,7 @@ Result = Mapping[str, Any]
 # By key: the heading and the format.
 MEASURES = {
     "time_s": ("Time (s)", ".1f"),
-    "jerk_m_s3": ("Jerk (m/s³)", ".2f"),
+    "jerk_m_s3": ("Jerk (m/s³)", ".3f"),
     "latency_ms": ("Latency (ms)", ".1f"),
     "samples_seen": ("Samples seen", ","),
     "training_minutes": ("Training (min)", ".1f"),
@@ -31,7 +31,7 @@ def preamble(result: Result) -> list[str]:
         "Jerk is the median trial's root mean square, of the tools' measured positions: lower is smoother, but a "
         "policy that stands still has none. The expert reads the simulator's state, and trembles and slips on purpose.",
         devices
-        and f"Latency is the median real time of one prediction, on: {'; '.join(devices)}. "
+        and f"Latency is the median real time of one prediction, on {'; '.join(devices)}. "
         "Simulated time stands still meanwhile, so it costs no policy a trial.",
     ]
     return [paragraph for paragraph in paragraphs if paragraph]

@@ -1,0 +1,33 @@
+# What `sst-eval table` trains and tries, at sizes for a CPU. A row's other keys are settings of `sst-train policy`.
+demonstrations: 200
+episodes: 50
+seed: 1000
+minutes: 20
+long_minutes: 90
+remark: >-
+  Equal time favours SST, whose backbone is frozen and was pre-trained on this renderer, so read it beside the samples
+  seen and the longer runs. Only SRT reads wrist cameras.
+rows:
+  - {name: sst-compact, config: sst-compact, tasks: &all [peg, peg-wide, knot, gallbladder]}
+  - {name: act, config: act-cpu, tasks: *all}
+  - {name: diffusion, config: diffusion-cpu, tasks: *all}
+  - {name: srt, config: srt-cpu, tasks: [peg, peg-wide]}
+
+  - {name: act-long, config: act-cpu, tasks: [peg], long: true}
+  - {name: diffusion-long, config: diffusion-cpu, tasks: [peg], long: true}
+  - {name: srt-long, config: srt-cpu, tasks: [peg], long: true}
+
+  # Ablations of sst-compact, which is MSFC with landmarks.
+  - name: msfc-no-landmarks
+    config: sst-compact
+    tasks: [peg-wide]
+    model: {connector: msfc, landmarks: 0, token_dropout: 0}
+  - name: msc-no-landmarks
+    config: sst-compact
+    tasks: [peg-wide]
+    model: {connector: msc, landmarks: 0, token_dropout: 0}
+  - name: lfc-no-landmarks
+    config: sst-compact
+    tasks: [peg-wide]
+    model: {connector: lfc, landmarks: 0, token_dropout: 0}
+  - {name: untrained-backbone, config: sst-compact, tasks: [peg-wide], untrained_backbone: true}
