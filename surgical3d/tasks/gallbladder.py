@@ -2,8 +2,8 @@
 
 The gallbladder is a weightless elastic solid that does not push back on the arms. Jaws that close on it hold it without
 slipping. The boundary is a row of 20 strands along its near side; its far side stays attached. PSM1's closed jaws act
-as a cautery that is always on, and part any taut strand that they touch. The liver is rigid: a tool that goes 1 mm into
-it has cut it.
+as a cautery that is always on, and part any taut strand that they touch. The liver neither yields nor stops a tool: one
+that goes 1 mm into it has cut it. Nothing bleeds or smokes.
 """
 
 import numpy as np

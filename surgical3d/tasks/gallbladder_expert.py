@@ -41,7 +41,7 @@ class GallbladderExpert(TwoHandedExpert):
         self._will_miss = self._rng.random() < _MISS_CHANCE
 
     def _decide(self, states: Mapping[str, ArmState]) -> Moves:
-        return {CUTTER: (self._dissect(), 0.0), GRASPER: self._retract(states[GRASPER])}
+        return {CUTTER: (self._dissect(), SQUEEZING_JAW), GRASPER: self._retract(states[GRASPER])}
 
     def _to_ridge(self) -> tuple[np.ndarray, float]:
         """From the grip to the point of the ridge that the jaws point most nearly at, and how far aside that is."""

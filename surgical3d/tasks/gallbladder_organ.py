@@ -80,7 +80,7 @@ class Gallbladder:
         self._wall = replace(wall, colour=tuple(_BILE * wall.colour), mottle_colour=tuple(_BILE * wall.mottle_colour))
         fascia = anatomy.tissue(rng, "fascia")
         tint = rng.uniform(0.9, 1.05, 3)
-        dark, light = tint * (0.62, 0.5, 0.33), tint * (0.88, 0.8, 0.62)
+        dark, light = tint * (0.36, 0.27, 0.17), tint * (0.62, 0.55, 0.42)
         self._fascia = replace(fascia, colour=tuple(dark), mottle_colour=tuple(light), vessels=0.3)
 
     @property
