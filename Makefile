@@ -5,8 +5,12 @@ BIN := .venv/bin
 
 install: .venv/installed
 
-.venv/installed: pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
+# An environment made by another Python is replaced, since venv would leave a mixture of the two.
+.venv/pyvenv.cfg: .python-version
+	[ "$$($(BIN)/python -V 2>&1)" = "$$($(PYTHON) -V)" ] || $(PYTHON) -m venv --clear .venv
+	touch $@
+
+.venv/installed: .venv/pyvenv.cfg pyproject.toml constraints.txt
 	$(BIN)/pip install --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
@@ -14,11 +18,14 @@ demo: install
 	$(BIN)/sst-demo
 
 test: install
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=2 --dist=loadfile
 
 ros: .ros/ros2/installed .ros/ros1/installed
 
-.ros/%/installed: tests/ros/install.sh $(wildcard tests/ros/crtk_msgs/*.* tests/ros/crtk_msgs/msg/*) | install
+# One at a time, since both may call apt-get.
+.ros/ros1/installed: | .ros/ros2/installed
+
+.ros/%/installed: .venv/pyvenv.cfg tests/ros/install.sh $(wildcard tests/ros/crtk_msgs/*.* tests/ros/crtk_msgs/msg/*)
 	tests/ros/install.sh $* $(BIN)/python
 
 test-ros: install ros
