@@ -41,5 +41,5 @@ def comparison(live: np.ndarray, stored: np.ndarray) -> np.ndarray:
 def _shifts(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """(cells, 2): for each cell of a grid, the median shift in pixels from the left eye to the right."""
     a, b = (cv2.cvtColor(cv2.resize(x, _SIZE, interpolation=cv2.INTER_AREA), cv2.COLOR_RGB2GRAY) for x in (left, right))
-    flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM).calc(a, b, None)  # type: ignore[call-overload]
+    flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM).calc(a, b, None)
     return np.median(flow.reshape(_CELLS[1], -1, _CELLS[0], _SIZE[0] // _CELLS[0], 2), axis=(1, 3)).reshape(-1, 2)

@@ -63,4 +63,4 @@ def optical_flow(start: np.ndarray, end: np.ndarray) -> np.ndarray:
     method = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
     method.setFinestScale(0)
     method.setVariationalRefinementIterations(0)
-    return method.calc(start, end, None)  # type: ignore[call-overload]
+    return method.calc(start, end, None)
