@@ -24,7 +24,8 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
         for group in self.param_groups:
-            by_shape, others = defaultdict(list), []
+            by_shape: dict[tuple[int, ...], list[Tensor]] = defaultdict(list)
+            others: list[Tensor] = []
             for parameter in group["params"]:
                 if parameter.grad is not None:
                     matrix = parameter.ndim > 1 and min(len(parameter), parameter.shape[1:].numel()) >= _NARROWEST
