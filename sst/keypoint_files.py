@@ -81,7 +81,8 @@ def _draw_video(source: Path, target: Path, find: Callable[[np.ndarray], Tools])
         rate = Fraction((len(times) - 1) / times[-1] if times[-1] else 1).limit_denominator(1001)
         stream = container.add_stream("libx264", rate, {"crf": "20", "preset": "veryfast"}, time_base=_TICK)
         assert isinstance(stream, av.VideoStream)
-        stream.height, stream.width = height + height % 2, width + width % 2  # H.264's colour needs even sides.
+        encoder = stream.codec_context
+        encoder.height, encoder.width = height + height % 2, width + width % 2  # H.264's colour needs even sides.
         for number, time in enumerate(progress(times, source.name, len(times))):
             image = video.read(number)
             tools = find(image)

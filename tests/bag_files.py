@@ -131,7 +131,8 @@ def write_session(folder, episode, eyes="LR", stamps=None):
     pictures = [np.hstack([episode.rgb(eye, step) for eye in order]) for step in range(len(episode))]
     with av.open(str(folder / "stereo.mp4"), "w") as video:
         stream = video.add_stream("libx264", 30, {"crf": "10", "preset": "ultrafast", "threads": "1"})
-        stream.height, stream.width = pictures[0].shape[:2]
+        encoder = stream.codec_context
+        encoder.height, encoder.width = pictures[0].shape[:2]
         for picture in [*pictures, None]:
             video.mux(stream.encode(None if picture is None else av.VideoFrame.from_ndarray(picture, "rgb24")))
     frames = []

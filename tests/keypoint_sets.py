@@ -49,7 +49,8 @@ def write_video(path, images):
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", 30, {"crf": "5"}, pix_fmt="yuv444p")
-        stream.height, stream.width = images[0].shape[:2]
+        encoder = stream.codec_context
+        encoder.height, encoder.width = images[0].shape[:2]
         for image in images:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(image, "rgb24")))
         container.mux(stream.encode())

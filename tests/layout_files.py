@@ -78,7 +78,8 @@ def write_video(path, episode, eye, surplus=0):
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w") as container:
         stream = container.add_stream("mpeg4", RATE_HZ, options={"qmax": "2"})
-        stream.height, stream.width = episode.rgb(eye, 0).shape[:2]
+        encoder = stream.codec_context
+        encoder.height, encoder.width = episode.rgb(eye, 0).shape[:2]
         for step in [*range(len(episode)), *[0] * surplus]:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(episode.rgb(eye, step), format="rgb24")))
         container.mux(stream.encode())

@@ -168,7 +168,8 @@ def write_video(path, frames):
         stream = container.add_stream(
             "libx264", RATE_HZ, {"crf": "14", "preset": "superfast", "g": "7", "threads": "1"}
         )
-        stream.height, stream.width, _ = frames[0].shape
+        encoder = stream.codec_context
+        encoder.height, encoder.width, _ = frames[0].shape
         for rgb in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(rgb, format="rgb24")))
         container.mux(stream.encode())

@@ -44,7 +44,8 @@ def write_images(folder, frames):
 def write_video(path, frames):
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", 10, {"crf": "10", "g": "8"})
-        stream.height, stream.width = frames[0].shape[:2]
+        encoder = stream.codec_context
+        encoder.height, encoder.width = frames[0].shape[:2]
         for frame in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
         container.mux(stream.encode())

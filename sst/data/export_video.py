@@ -34,7 +34,8 @@ def write_video(path: Path, episode: Episode, camera: str, size: Size, fps: int)
     random, pixels = np.random.default_rng(0), []
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", fps, _OPTIONS)
-        (stream.height, stream.width), stream.pix_fmt = size, _PIXELS
+        encoder = stream.codec_context
+        (encoder.height, encoder.width), encoder.pix_fmt = size, _PIXELS
         for step in range(len(episode)):
             rgb = episode.rgb(camera, step)
             if rgb.shape[:2] != size:

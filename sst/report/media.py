@@ -33,7 +33,8 @@ def video(frames: Sequence[np.ndarray], rate_hz: float) -> str:
         options = {"crf": "20", "b": "0", "deadline": "realtime", "cpu-used": "6"}
         stream = container.add_stream("libvpx-vp9", Fraction(rate_hz).limit_denominator(1000), options)
         assert isinstance(stream, av.VideoStream)
-        stream.height, stream.width = frames[0].shape[:2]
+        encoder = stream.codec_context
+        encoder.height, encoder.width = frames[0].shape[:2]
         for frame in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
         container.mux(stream.encode())
