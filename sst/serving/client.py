@@ -29,7 +29,7 @@ class RemotePolicy:
         self.description = unpack_description(receive(link, "description", timeout_s=timeout_s))
         self.failure: str | None = None  # Once set, nothing more will be answered.
         self._link, self._name, self._changed = link, name, Condition()
-        self._waiting: Observation | None = None
+        self._waiting: Sequence[Observation] | None = None
         self._answers: deque[tuple[ActionChunk, Observation]] = deque(maxlen=_MAX_UNREAD)
         self._must_reset = False
         self._abandoned = False  # Whether the answer to the request in flight is no longer wanted.
@@ -44,9 +44,10 @@ class RemotePolicy:
             self._changed.notify_all()
 
     def submit(self, observations: Sequence[Observation], now: float) -> None:
-        """The newest observation is read later, on another thread, so its arrays must not be written to."""
+        """The observations are read later, on another thread, so their arrays must not be written to."""
+        frames = self.description.frames
         with self._changed:
-            self._waiting = observations[-1]
+            self._waiting = [*[observations[0]] * frames, *observations][-frames:]
             self._changed.notify_all()
 
     def unread(self) -> Sequence[ActionChunk]:
@@ -105,11 +106,13 @@ class RemotePolicy:
             send(self._link, Message("reset" if reset else "ping"))
             receive(self._link, "done")
             return
-        send(self._link, pack_observation(seen, self.description.cameras))
+        for earlier in seen[:-1]:
+            send(self._link, pack_observation(earlier, self.description.cameras, "earlier"))
+        send(self._link, pack_observation(seen[-1], self.description.cameras))
         chunk = unpack_chunk(receive(self._link, "chunk", timeout_s=REPLY_S), self.description)
         with self._changed:
             if not self._abandoned:
-                self._answers.append((chunk, seen))
+                self._answers.append((chunk, seen[-1]))
                 self._changed.notify_all()
 
 

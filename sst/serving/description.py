@@ -8,6 +8,7 @@ import numpy as np
 
 from robot.camera import Size, same_aspect, size_text
 from robot.errors import InputError
+from robot.inference import RECENT_OBSERVATIONS
 from robot.safety import Limits
 
 
@@ -29,6 +30,8 @@ class PolicyDescription:
     def __post_init__(self) -> None:
         if not (self.arms and all(0 < x < math.inf for x in (self.rate_hz, self.horizon_s, *self.input_size))):
             raise ValueError("a policy needs an arm, and a positive rate, horizon and image size")
+        if not 1 <= self.frames <= RECENT_OBSERVATIONS:
+            raise ValueError(f"a policy reads 1 to {RECENT_OBSERVATIONS} frames")
 
     def check_fits(self, source: object, arms: Collection[str], pose_frame: str, image_size: Size) -> None:
         """`source` names the robot or recording. It may have further arms, and images of any size of the same shape."""

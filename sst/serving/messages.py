@@ -25,12 +25,13 @@ def pack_description(description: PolicyDescription) -> Message:
 def unpack_description(message: Message) -> PolicyDescription:
     kinds = get_type_hints(PolicyDescription)
     with understanding():
-        facts: dict[str, Any] = {name: build(kinds[name], message.values[name], name) for name in _FACTS}
+        values = {"frames": 1, **message.values}
+        facts: dict[str, Any] = {name: build(kinds[name], values[name], name) for name in _FACTS}
         images = {eye: _rgb(message.arrays[eye]) for eye in (LEFT, RIGHT)}
         return PolicyDescription(**facts, limits=Limits.from_json(message.values["limits"]), start_images=images)
 
 
-def pack_observation(observation: Observation, cameras: Collection[str]) -> Message:
+def pack_observation(observation: Observation, cameras: Collection[str], kind: str = "observation") -> Message:
     """Images go uncompressed, so that the policy sees exactly the robot's pixels."""
     values = {
         "time": float(observation.time),
@@ -46,7 +47,7 @@ def pack_observation(observation: Observation, cameras: Collection[str]) -> Mess
             for name, arm in observation.arms.items()
         },
     }
-    return Message("observation", values, {name: observation.images[name].rgb for name in cameras})
+    return Message(kind, values, {name: observation.images[name].rgb for name in cameras})
 
 
 def unpack_observation(message: Message, description: PolicyDescription) -> Observation:

@@ -23,10 +23,12 @@ def answer(link: socket.socket, predictor: Predictor, description: PolicyDescrip
     try:
         predictor.reset()
         send(link, pack_description(description))
+        first, *rest = ["earlier"] * (description.frames - 1) + ["observation"]
         while True:
-            request, reply = receive(link, "observation", "reset", "ping"), Message("done")
-            if request.kind == "observation":
-                reply = pack_chunk(predictor.predict([unpack_observation(request, description)]))
+            request, reply = receive(link, first, "reset", "ping"), Message("done")
+            if request.kind == first:
+                frames = [request, *(receive(link, kind) for kind in rest)]
+                reply = pack_chunk(predictor.predict([unpack_observation(frame, description) for frame in frames]))
             elif request.kind == "reset":
                 predictor.reset()
             send(link, reply)
