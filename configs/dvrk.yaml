@@ -13,6 +13,9 @@ topics:
   teleoperation: /console/teleop/enabled  # null only if nothing can teleoperate the arms.
   enable_pedal: /console/clutch  # Held down to move. A head sensor can set operator_present, so that is no default.
   camera_pedal: /console/camera  # null if there is none.
+  wrist_psm1: null  # Wrist cameras, for SRT. Those named are recorded, and watched as the eyes are.
+  wrist_psm2: null
+  wrist_psm3: null
 
 camera:
   encoding: raw  # Or compressed, with topics such as /stereo/left/image_raw/compressed.

@@ -1,4 +1,4 @@
-"""The endoscope's two image streams, paired by time."""
+"""The endoscope's two image streams, paired by time, and any wrist cameras'."""
 
 import math
 from functools import partial
@@ -30,7 +30,7 @@ class Cameras:
         self._rig, self._transport, self._clock = rig, transport, clock
         compressed = rig.camera.encoding == "compressed"
         self.kind: type[Picture] = messages.CompressedImage if compressed else messages.Image
-        self.topics = {LEFT: rig.topics.left, RIGHT: rig.topics.right}
+        self.topics = {LEFT: rig.topics.left, RIGHT: rig.topics.right, **rig.topics.wrists}
         self.counts = dict.fromkeys(self.topics, 0)  # Of frames received.
         self._frames: dict[str, tuple[_Frame, ...]] = dict.fromkeys(self.topics, ())
         self._changed_at = dict.fromkeys(self.topics, -math.inf)
@@ -67,10 +67,16 @@ class Cameras:
         return self._unreadable
 
     def images(self) -> dict[str, Image]:
-        """The newest pair. One that cannot be read is a fault, and the pair before it stays."""
-        pair = dict(zip(self.topics, self._pair or (), strict=False))
+        """The newest pair, and each wrist camera's frame nearest to it.
+
+        One that cannot be read is a fault, and the images before it stay.
+        """
+        shown = dict(zip((LEFT, RIGHT), self._pair or (), strict=False))
+        for name in self._rig.topics.wrists:
+            if shown and (frames := self._frames[name]):
+                shown[name] = min(frames, key=lambda frame: abs(frame.time - shown[LEFT].time))
         try:
-            self._decoded = {eye: (frame, self._decode(eye, frame)) for eye, frame in pair.items()}
+            self._decoded = {eye: (frame, self._decode(eye, frame)) for eye, frame in shown.items()}
             self._unreadable = None
         except InputError as error:
             self._unreadable = Fault("invalid_image", str(error))

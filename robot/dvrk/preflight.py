@@ -79,7 +79,7 @@ class Preflight:
                 f"{cameras.topics[eye]} delivers {rate:.0f} images a second, and {rate_hz:g} are needed. Raise the "
                 "camera's rate, or, if images are lost on the way, use smaller or compressed ones."
             )
-        left, right = (size_text(image.rgb.shape[:2]) for image in cameras.images().values())
+        left, right = (size_text(cameras.images()[eye].rgb.shape[:2]) for eye in (LEFT, RIGHT))
         if left != right:
             raise InputError(f"The left images are {left} and the right {right}. Give both cameras one format.")
         return (

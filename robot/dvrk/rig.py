@@ -33,6 +33,9 @@ class Topics:
     teleoperation: str | None = "/console/teleop/enabled"
     enable_pedal: str = "/console/clutch"
     camera_pedal: str | None = "/console/camera"
+    wrist_psm1: str | None = None
+    wrist_psm2: str | None = None
+    wrist_psm3: str | None = None
 
     def __post_init__(self) -> None:
         named = {name: topic for name, topic in vars(self).items() if topic is not None}
@@ -41,6 +44,11 @@ class Topics:
                 raise InputError(f"`topics.{name}` must be a full ROS name such as /lab/left, not {topic!r}.")
         if len(set(named.values())) < len(named):
             raise InputError("Two of the `topics` are the same. Give each its own.")
+
+    @property
+    def wrists(self) -> dict[str, str]:
+        """By the camera's name in an episode."""
+        return {name: topic for name, topic in vars(self).items() if name.startswith("wrist_") and topic}
 
     def of_arm(self, arm: str, name: str) -> str:
         return f"{self.namespace}/{arm}/{name}"

@@ -20,7 +20,7 @@ from robot.dvrk.servo import Servo
 from robot.episode import EpisodeInfo
 from robot.errors import InputError
 from robot.images import encode_jpeg
-from robot.observation import LEFT, RIGHT
+from robot.observation import LEFT
 from robot.safety import Limits
 from sst.dvrk.station import Station
 from sst.files import atomic
@@ -44,10 +44,10 @@ class Deployment:
 
     def run_policy(self, policy: Policy, described: PolicyDescription) -> dict[str, Any]:
         rig, preflight, passed = self._station.rig, self._preflight, self._station.passed
-        if others := set(described.cameras) - {LEFT, RIGHT}:
+        if others := set(described.cameras) - self._monitor.cameras.topics.keys():
             raise InputError(
-                f"The policy in {described.name} reads the camera {min(others)}, but a rig has only the endoscope. "
-                "Train a policy on the endoscope alone."
+                f"The policy in {described.name} reads the camera {min(others)}, which the rig lacks. "
+                "Give its topic under `topics` in the rig file, as wrist_psm1, wrist_psm2 or wrist_psm3."
             )
         described.check_fits("the rig", rig.arms, described.pose_frame, described.input_size)
         servo = self._check_robot(described.arms, described.limits, described.rate_hz)
