@@ -6,7 +6,7 @@ chunk_s: 1.2
 codec: step-delta
 model:
   kind: diffusion
-  widths: [64, 128, 256]
+  widths: [64, 128]
   observed_steps: 1
   sampler: ddim
   sampling_steps: 10

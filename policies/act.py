@@ -71,6 +71,9 @@ class _StyleEncoder(nn.Module):
         self.actions = nn.Linear(sizes.action_width, settings.width)
         self.layers = nn.ModuleList(_Layer(settings) for _ in range(settings.style_layers))
         self.head = nn.Linear(settings.width, 2 * settings.latent)
+        # Starting at the prior keeps the divergence from drowning the actions' gradient under clipping.
+        nn.init.normal_(self.head.weight, std=1e-3)
+        nn.init.zeros_(self.head.bias)
 
     def forward(self, batch: Batch) -> tuple[Tensor, ...]:
         """The latent's mean and log variance."""

@@ -25,7 +25,9 @@ def _group_norm(channels: int, **placement: None) -> nn.Module:
 
 def _resnet(settings: VisionSettings) -> nn.Sequential:
     """Neither kind of norm mixes a batch's samples, so small batches and averaged weights do no harm."""
-    whole = create_model("resnet18", norm_layer=_frozen_norm if settings.pretrained else _group_norm)
+    norm = _frozen_norm if settings.pretrained else _group_norm
+    blocks = [2 if stage < settings.stages else 0 for stage in range(4)]
+    whole = create_model("resnet18", layers=blocks, num_classes=0, norm_layer=norm, zero_init_last=False)
     trunk = nn.Sequential()
     for name in (*_STEM, *(f"layer{n + 1}" for n in range(settings.stages))):
         trunk.add_module(name, getattr(whole, name))
