@@ -42,9 +42,10 @@ def read_json(path: Path, version: int) -> dict[str, Any]:
     return values
 
 
-def load_weights(model: nn.Module, path: Path) -> None:
+def load_weights(model: nn.Module, path: Path, without: tuple[str, ...] = ()) -> None:
+    """`without` has the prefixes of tensors to leave in the file."""
     with reading(path):
-        weights = load_file(path)
+        weights = {name: x for name, x in load_file(path).items() if not name.startswith(without)}
         if not all(x.isfinite().all() for x in weights.values()):
             raise ValueError("some weights are not finite")
         model.load_state_dict(weights)

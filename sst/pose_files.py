@@ -1,6 +1,6 @@
 """Keypoint models on disk: a folder with `pose.json` and `model.safetensors`."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import policies
@@ -14,7 +14,7 @@ from sst.pose_settings import SHIPPED, SplitSettings
 from sst.training.run_folder import check_saved
 from sst.typed import build
 
-VERSION = 1
+VERSION = 2
 DESCRIPTION = "pose.json"
 
 
@@ -49,7 +49,10 @@ def load_pose(name: str) -> tuple[PoseModel, PoseDescription]:
     if not (folder / DESCRIPTION).exists():
         raise InputError(f"{name} is not a keypoint model: it has no {DESCRIPTION}. Train one with `sst-train pose`.")
     description = build(PoseDescription, read_json(folder / DESCRIPTION, VERSION), folder / DESCRIPTION)
+    without: tuple[str, ...] = ()
+    if description.version == 1:  # Its dense head has another shape, and prediction needs none.
+        description, without = replace(description, loss=replace(description.loss, heat=0, parts=0)), ("dense.",)
     with reading(folder / DESCRIPTION):
         model = PoseModel(description.skeleton, description.model, description.loss)
-    load_weights(model, folder / WEIGHTS)
+    load_weights(model, folder / WEIGHTS, without)
     return model.eval(), description
