@@ -31,3 +31,4 @@ rows:
     tasks: [peg-wide]
     model: {connector: lfc, landmarks: 0, token_dropout: 0}
   - {name: untrained-backbone, config: sst-compact, tasks: [peg-wide], untrained_backbone: true}
+  - {name: no-keypoints, config: sst-compact, tasks: [peg-wide], model: {keypoints: false}}

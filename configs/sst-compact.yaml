@@ -14,6 +14,7 @@ model:
   level_width: 24
   landmarks: 12
   token_dropout: 0.75
+  keypoints: true
   loss: l1
 steps: 4000
 batch_size: 16

@@ -19,6 +19,7 @@ class Sizes:
     cameras: int = 2
     level_widths: tuple[int, ...] = ()
     detail_width: int = 0
+    tools: tuple[int, int] = (0, 0)  # How many tokens the instruments give, and their width.
 
 
 class Policy(nn.Module, ABC):
@@ -26,6 +27,7 @@ class Policy(nn.Module, ABC):
 
     A batch has `state`, (B, state width), and either the geometry's features or `images`, uint8 RGB of the shape
     (B, frames * cameras, H, W, 3): the oldest frame first, and in each the left eye, the right, then any wrist cameras.
+    For a policy that reads keypoints it has `tools`, (B, arms, width), which are zero where nothing is detected.
 
     For the loss it also has `actions`, (B, steps, action width), and `valid`, a boolean of the same shape that is
     false past an episode's end and wherever the motion is not to be imitated.

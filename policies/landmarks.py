@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 UNIT = 0.01  # Ten millimetres, or their like in uncalibrated space, are one unit to the decoder.
-_TYPICAL_PLACE = (0.0, 0.0, 7.0)  # Of the work before an endoscope, in those units.
+TYPICAL_PLACE = (0.0, 0.0, 7.0)  # Of the work before an endoscope, in those units.
 _HIDDEN = 32
 _SHARPNESS = 4.0
 _GAIN_NOISE = 0.35  # In training, so that no heat map rests on one channel, which a glint could imitate.
@@ -51,7 +51,7 @@ class Landmarks(nn.Module):
         landmarks = moments[..., :3]
         variance = moments[..., 3] - landmarks[..., :2].square().sum(-1)
         centre = landmarks.mean(1, keepdim=True)
-        places = torch.cat([landmarks - centre, centre - centre.new_tensor(_TYPICAL_PLACE)], 1)
+        places = torch.cat([landmarks - centre, centre - centre.new_tensor(TYPICAL_PLACE)], 1)
         return places.flatten(1), (variance.clamp(min=0) + 0.01).sqrt()
 
     def _heat(self, cells: Tensor, grid: torch.Size) -> Tensor:

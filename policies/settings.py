@@ -38,6 +38,10 @@ class PolicySettings:
     def reads_wrists(self) -> bool:
         return False
 
+    @property
+    def reads_keypoints(self) -> bool:
+        return False
+
 
 @dataclass(frozen=True)
 class SSTSettings(PolicySettings):
@@ -60,6 +64,10 @@ class SSTSettings(PolicySettings):
     """3-D landmarks. They need the compact backbone."""
     token_dropout: float = 0.0
     """The share of training steps that see no tokens, so that the landmarks must learn."""
+    keypoints: bool = False
+    """Read a token for each arm's instrument, from the keypoint model, which then also feeds the visibility guard."""
+    keypoint_dropout: float = 0.5
+    """The share of those tokens that training blanks, so that the policy works when nothing is detected."""
     loss: Literal["mse", "l1"] = "mse"
     """The loss on normalised actions."""
 
@@ -69,6 +77,11 @@ class SSTSettings(PolicySettings):
         require(self, "landmarks", self.landmarks == 0 or self.landmarks > 1, "0, or at least 2")
         require(self, "token_dropout", 0 <= self.token_dropout < 1, "at least 0 and under 1")
         require(self, "token_dropout", bool(self.landmarks) or not self.token_dropout, "0 without landmarks")
+        require(self, "keypoint_dropout", 0 <= self.keypoint_dropout <= 1, "from 0 to 1")
+
+    @property
+    def reads_keypoints(self) -> bool:
+        return self.keypoints
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,18 @@ from policies.settings import SSTSettings
 _SPREAD_COST = 0.01  # Without it the heat maps stay diffuse, and average the tool with the tissue around it.
 
 
+class _ToolTokens(nn.Module):
+    def __init__(self, arms: int, inputs: int, width: int, dropout: float) -> None:
+        super().__init__()
+        self.dropout, self.arms = dropout, nn.Parameter(0.1 * torch.randn(arms, width))
+        self.embed = nn.Sequential(nn.Linear(inputs, width), nn.GELU(), nn.Linear(width, width))
+
+    def forward(self, tools: Tensor) -> Tensor:
+        if self.training:  # Unscaled, unlike the usual dropout: a blank must look as a miss does.
+            tools = tools * (torch.rand_like(tools[..., :1]) >= self.dropout)
+        return self.arms + self.embed(tools)
+
+
 class SSTPolicy(Policy):
     def __init__(self, settings: SSTSettings, sizes: Sizes) -> None:
         super().__init__()
@@ -29,6 +41,7 @@ class SSTPolicy(Policy):
             for _ in range(settings.layers)
         )
         self.head = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, sizes.action_width))
+        self.tools = _ToolTokens(*sizes.tools, width, settings.keypoint_dropout) if settings.keypoints else None
 
     def predict(self, batch: Batch) -> Tensor:
         return self._decode(batch)[0]
@@ -48,6 +61,8 @@ class SSTPolicy(Policy):
         memory = context = self.context(facts)[:, None]
         if not self.training or torch.rand(()) >= self.settings.token_dropout:
             memory = torch.cat([context, self.connector(batch["tokens"])], 1)
+        if self.tools is not None:
+            memory = torch.cat([memory, self.tools(batch["tools"])], 1)
         x = self.queries + context
         for layer in self.layers:
             x = layer(x, memory)

@@ -19,8 +19,8 @@ from robot.errors import InputError
 _STEM = ("conv1", "bn1", "act1", "maxpool")
 
 
-def _group_norm(channels: int, **placement: None) -> nn.Module:
-    return nn.GroupNorm(channels // 16, channels, **placement)
+def _group_norm(channels: int, **_: None) -> nn.Module:
+    return nn.GroupNorm(channels // 16, channels)
 
 
 def _resnet(settings: VisionSettings) -> nn.Sequential:

@@ -25,6 +25,7 @@ from sst.data.samples import STATE_WIDTH
 from sst.data.statistics import Scaling
 from sst.files import atomic, file_digest, write_json
 from sst.geometry_files import LoadedGeometry, load_geometry, save_geometry
+from sst.instruments.tokens import Instruments, load_instruments
 from sst.model_files import WEIGHTS, load_weights, read_json, reading, write_tensors
 from sst.serving.description import PolicyDescription
 from sst.training.run_folder import check_saved
@@ -33,6 +34,7 @@ from sst.typed import build
 VERSION = 1
 DESCRIPTION = "policy.json"
 GEOMETRY = "geometry"  # The subfolder with the compact model's copy.
+POSE = "pose"  # Likewise, the keypoint model's.
 START_IMAGES = {LEFT: "start-left.jpg", RIGHT: "start-right.jpg"}
 
 
@@ -42,6 +44,7 @@ class Checkpoint:
     policy: Policy
     model: PolicySettings
     geometry: Geometry | None  # None for a policy that reads images.
+    instruments: Instruments | None  # None for one that reads no keypoints.
     settings: dict[str, Any]  # Those of `sst-train policy`.
     state_scaling: Scaling
     action_scaling: Scaling
@@ -78,6 +81,7 @@ class Checkpoint:
             horizon_s=self.horizon_s,
             limits=self.limits,
             start_images=self.start_images,
+            gives_keypoints=self.instruments is not None,
             frames=self.model.frames,
         )
 
@@ -90,7 +94,13 @@ class Checkpoint:
 
 
 def make_policy(
-    model: PolicySettings, geometry: Geometry | None, arms: int, wrists: int, codec: str, steps: int
+    model: PolicySettings,
+    geometry: Geometry | None,
+    instruments: Instruments | None,
+    arms: int,
+    wrists: int,
+    codec: str,
+    steps: int,
 ) -> Policy:
     sizes = Sizes(
         steps=steps,
@@ -99,12 +109,15 @@ def make_policy(
         cameras=2 + wrists,
         level_widths=geometry.level_widths if geometry else (),
         detail_width=geometry.detail_width if geometry else 0,
+        tools=(arms, instruments.width) if instruments else (0, 0),
     )
     return resolve_name(model.network)(model, sizes)
 
 
 def save_checkpoint(checkpoint: Checkpoint, geometry: LoadedGeometry | None) -> None:
-    run = checkpoint.run
+    run, instruments = checkpoint.run, checkpoint.instruments
+    if instruments:
+        instruments.copy_model(run / POSE)
     reference = _keep_geometry(geometry, run) if geometry else None
     for eye, name in START_IMAGES.items():
         with atomic(run / name) as partial:
@@ -114,6 +127,7 @@ def save_checkpoint(checkpoint: Checkpoint, geometry: LoadedGeometry | None) -> 
         "version": VERSION,
         "sha256": file_digest(run / WEIGHTS),
         "geometry": reference,
+        "keypoints": instruments and {"sha256": instruments.digest, "bearings": dict(instruments.bearings)},
         "codec": checkpoint.codec,
         "rate_hz": checkpoint.rate_hz,
         "chunk_steps": checkpoint.chunk_steps,
@@ -157,12 +171,14 @@ def load_checkpoint(run: Path, geometry: str | None = None) -> Checkpoint:
             raise ValueError(f"the rate is {rate_hz}")
         model = build(PolicySettings, saved["settings"]["model"], run / DESCRIPTION)
         frozen = _find_geometry(run, saved["geometry"], geometry) if model.reads_geometry else None
-        wrists = {name: build(Size, saved["wrist_sizes"][name], run / DESCRIPTION) for name in saved["cameras"][2:]}
+        wrists = {name: build(tuple[int, int], saved["wrist_sizes"][name], name) for name in saved["cameras"][2:]}
+        instruments = _find_instruments(run, saved["keypoints"]) if model.reads_keypoints else None
         checkpoint = Checkpoint(
             run=run,
-            policy=make_policy(model, frozen, len(arms), len(wrists), codec, steps).eval(),
+            policy=make_policy(model, frozen, instruments, len(arms), len(wrists), codec, steps).eval(),
             model=model,
             geometry=frozen,
+            instruments=instruments,
             settings=saved["settings"],
             state_scaling=Scaling.from_json(saved["statistics"]["state"], len(arms) * STATE_WIDTH),
             action_scaling=Scaling.from_json(saved["statistics"]["actions"], len(arms) * CODECS[codec].width),
@@ -185,6 +201,13 @@ def load_checkpoint(run: Path, geometry: str | None = None) -> Checkpoint:
 def _read_image(path: Path) -> np.ndarray:
     with reading(path):
         return decode_image(path.read_bytes(), path)
+
+
+def _find_instruments(run: Path, reference: dict[str, Any]) -> Instruments:
+    with reading(run / POSE / WEIGHTS):
+        if file_digest(run / POSE / WEIGHTS) != reference["sha256"]:
+            raise ValueError(f"this is not the keypoint model that {DESCRIPTION} describes")
+    return load_instruments(str(run / POSE), {arm: float(angle) for arm, angle in dict(reference["bearings"]).items()})
 
 
 def _find_geometry(run: Path, reference: dict[str, Any], override: str | None) -> Geometry:

@@ -128,6 +128,8 @@ class PolicyTraining(TrainingSettings):
 
     calibration: tuple[Path, ...] = ()
     """The endoscope's calibration file or files."""
+    pose: str | None = None
+    """The keypoint model, for a policy that reads keypoints: a run of `sst-train pose`. None is the shipped one."""
     select: Select = ()
     hold_out: tuple[str, ...] = ()
     """Validate on these episodes, such as tissue=3; or on a tenth of one label's values, such as tissue."""
@@ -157,6 +159,7 @@ class PolicyTraining(TrainingSettings):
         unused = f"left out for {model.kind}, which has no geometry model"
         require(self, "geometry", model.reads_geometry or self.geometry is None, unused)
         require(self, "backbone", model.reads_geometry or compact, unused)
+        require(self, "pose", model.reads_keypoints or self.pose is None, "left out unless the policy reads keypoints")
         if self.untrained_backbone:
             require(self, "untrained_backbone", model.reads_geometry and compact, "off without the compact backbone")
 

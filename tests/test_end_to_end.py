@@ -4,15 +4,25 @@ import base64
 import io
 import re
 import shutil
+from dataclasses import replace
+from pathlib import Path
 
 import av
 import numpy as np
 import pytest
+import torch
 from golden_rule import write_golden_checkpoint
 from jhu_folder import build_jhu_folder, build_made_up_jhu_folder
 
+from policies.sst import SSTPolicy
+from robot.actions import CODECS
 from robot.episode_file import read_episode
+from robot.keypoints import GuardSettings, VisibilityGuard
+from sst.checkpoint import load_checkpoint
 from sst.cli import demo, deploy, train
+from sst.data.samples import Samples
+from sst.predictor import PolicyPredictor
+from sst.training.policy import AHEAD_S
 
 DEMO = ("--demonstrations", "3", "--steps", "400", "--episodes", "1", "--workers", "1")
 
@@ -94,3 +104,39 @@ def test_real_poses_and_frames_in_jhu_folders_train_and_replay(config, samples, 
     assert result["stand_still_error_mm"] > 1
     assert not result["held_out"]["holds"]
     assert np.isfinite(result["held_out"]["1s"]["position_error_mm"])
+
+
+def test_the_policy_tells_the_guard_where_each_arms_tip_is(demo_run):
+    checkpoint = load_checkpoint(demo_run / "policy")
+    assert checkpoint.description.gives_keypoints
+    episode, predictor = read_episode(next((demo_run / "demonstrations").glob("*.h5"))), PolicyPredictor(checkpoint)
+    guard, tips = VisibilityGuard(GuardSettings()), []
+    for step in range(len(episode)):
+        seen = episode.observation(step)
+        keypoints = predictor.predict([seen]).keypoints
+        guard.update(seen.time, keypoints)
+        assert guard.verdict(seen.time, ["PSM1"]) == (1, None)
+        tips.append([keypoints[arm].pixels[-1] if arm in keypoints else (np.nan,) * 2 for arm in ("PSM1", "PSM2")])
+    working, idle = np.nanmax(tips, 0) - np.nanmin(tips, 0)
+    assert np.linalg.norm(working) > 30 and np.linalg.norm(idle) < 12
+
+    blank = replace(seen, time=seen.time + 2, images={eye: replace(x, rgb=0 * x.rgb) for eye, x in seen.images.items()})
+    chunk = predictor.predict([blank])
+    assert chunk.keypoints == {} and np.isfinite(chunk.actions["PSM1"]).all()
+
+
+def test_training_and_deployment_give_the_policy_the_same_instruments(demo_run, tmp_path, run_json, monkeypatch):
+    given, predict = [], SSTPolicy.predict
+    monkeypatch.setattr(SSTPolicy, "predict", lambda self, batch: given.append(batch["tools"]) or predict(self, batch))
+    data = demo_run / "demonstrations"
+    result = run_json(train.main, "policy", "--data", data, "--out", tmp_path / "run", "--steps", 1)
+    assert result["tips_found"]["PSM1"] > 0.95
+    cached, episode = torch.cat(given).cpu(), read_episode(Path(result["held_out"][0]))
+    given.clear()
+    predictor = PolicyPredictor(load_checkpoint(tmp_path / "run"))
+    samples = Samples([episode], ["PSM1"], CODECS[predictor.checkpoint.codec], 1)
+    for step in samples.episode_steps[0].tolist():
+        predictor.predict([episode.observation(step)])
+    validated = samples.reach(np.arange(len(samples)))[:, 0] >= AHEAD_S * predictor.checkpoint.rate_hz
+    assert cached.std(0).max() > 0.1
+    torch.testing.assert_close(torch.cat(given).cpu()[validated], cached, atol=0.02, rtol=0)

@@ -1,9 +1,15 @@
 import json
+import shutil
 
 import cv2
 import keypoint_sets as known
 import pytest
+import torch
+from safetensors.torch import load_file, save_file
+from training_data import write_episode
 
+from sst.checkpoint import load_checkpoint
+from sst.cli.data import main as data_command
 from sst.cli.eval import main as evaluate
 from sst.cli.predict import main as predict
 from sst.cli.train import main as train
@@ -57,6 +63,39 @@ def test_fine_tuning_on_video_without_visibility_labels_claims_no_visibility(hom
     run_json(predict, "keypoints", home / "pairs" / "pair0" / "left.png", "--out", tmp_path / "out", *model)
     tool = json.loads((tmp_path / "out" / "left.png.json").read_text())["frames"][0]["tools"][0]
     assert list(tool["keypoints"]["k1"]["probabilities"]) == ["outside", "in_view"]
+
+
+def test_a_policy_takes_a_model_of_other_keypoints_once_it_knows_their_tips(tmp_path, run_json, refusal):
+    data, demos = known.write_surgpose(tmp_path / "data"), write_episode(tmp_path / "demo.h5", 0)
+    run_json(train, "pose", "--data", data, "--out", tmp_path / "plain", *QUICK)
+    run_json(train, "pose", "--data", data, "--out", tmp_path / "tips", "--twins", "k4", "k5", *QUICK)
+    policy = ["policy", "--data", demos, "--out", tmp_path / "run", "--size", 32, 64, "--steps", 2, "--pose"]
+    assert "name them with --twins" in refusal(train, *policy, tmp_path / "plain")
+    assert "reads keypoints" in refusal(train, *policy, tmp_path / "tips", "--model.no-keypoints")
+    assert run_json(train, *policy, tmp_path / "tips")["tips_found"] == {"PSM1": 0}
+    assert load_checkpoint(tmp_path / "run").instruments.finder.skeleton.twins == ("k4", "k5")
+
+
+def test_the_shipped_weights_find_tips_in_space(tmp_path, run_json):
+    pytest.importorskip("warp", reason="the renderer needs Python 3.11")
+    run_json(data_command, "synth", "--pairs", 12, "--seed", 100, "--workers", 1, "--out", tmp_path)
+    result = run_json(evaluate, "pose", "--data", tmp_path)
+    assert result["recall"] > 0.6 and result["median_visible"] < 5 and result["visibility_accuracy"] > 0.8
+    assert result["tips_placed"] > 0.55 and result["tip_error_mm"] < 8
+
+
+def test_a_model_of_format_version_1_opens_and_fine_tunes(home, tmp_path, run_json):
+    data, new, old = ["--data", home / "pairs"], tmp_path / "new", tmp_path / "old"
+    run_json(train, "pose", *data, "--out", new, "--model.rounds", 0, *QUICK)
+    shutil.copytree(new, old)
+    description = json.loads((old / "pose.json").read_text())
+    del description["model"]["rounds"], description["loss"]["refined"], description["loss"]["occluded"]
+    (old / "pose.json").write_text(json.dumps(description | {"version": 1}))
+    dense = {"dense.layers.0.0.weight": torch.zeros(64, 64, 3, 3)}
+    save_file(load_file(new / "model.safetensors") | dense, old / "model.safetensors")
+    before, after = (run_json(evaluate, "pose", *data, "--model", run, "--threshold", 0.001) for run in (old, new))
+    assert before == after and before["detections"]
+    assert run_json(train, "pose", *data, "--pose", old, "--out", tmp_path / "tuned", *QUICK)["steps"] == 2
 
 
 def test_refusals(home, tmp_path, refusal):

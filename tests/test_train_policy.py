@@ -252,6 +252,8 @@ def edit(run, **changes):
         (lambda run: edit(run, version=2), "Upgrade SST"),
         (lambda run: edit(run, codec="other"), "policy.json is missing or damaged"),
         (lambda run: edit(run, chunk_steps=9), "missing or damaged"),
+        (lambda run: shutil.rmtree(run / "pose"), "pose/model.safetensors is missing or damaged"),
+        (lambda run: os.truncate(run / "pose" / "model.safetensors", 100), "not the keypoint model"),
         (lambda run: shutil.rmtree(run / "geometry"), "needs the geometry model"),
         (lambda run: save_geometry(CompactStereo(CompactSettings()), SIZE, run / "geometry"), "other weights"),
     ],

@@ -20,6 +20,8 @@ from robot.observation import LEFT, RIGHT
 from robot.stereo_view import StereoView
 from sst.files import atomic
 from sst.geometry_files import LoadedGeometry
+from sst.instruments.stereo import SIGHTING
+from sst.instruments.tokens import Instruments
 from sst.progress import note, progress
 
 VERSION = 1
@@ -28,11 +30,12 @@ _HALF_MAX = torch.finfo(torch.float16).max
 
 
 def frozen_features(
-    geometry: Geometry | None, view: StereoView, shots: Sequence[Sequence[np.ndarray]]
+    geometry: Geometry | None, instruments: Instruments | None, view: StereoView, shots: Sequence[Sequence[np.ndarray]]
 ) -> dict[str, Tensor]:
     """From camera frames to what a policy reads, rounded as the cache stores it. Deployment calls this too.
 
     A shot is the left frame, the right one, then any wrist cameras'. Without a geometry, a policy reads `images`.
+    With `instruments` there are also `sightings`, as plain numbers, which a tracker turns into what it reads.
     """
     seen = [[*view(*shot[:2]), *(_resized(wrist, view) for wrist in shot[2:])] for shot in shots]
     if geometry is None:
@@ -40,10 +43,14 @@ def frozen_features(
     device = next(geometry.parameters()).device
     left, right = (torch.from_numpy(np.stack(eye)).to(device) for eye in zip(*seen, strict=True))
     pixel_to_point = torch.from_numpy(view.pixel_to_point).to(device).expand(len(shots), 4, 4)
-    return {
+    features = {
         name: x.float() if name == "points" else x.half().clamp(-_HALF_MAX, _HALF_MAX)
         for name, x in geometry.features(left, right, pixel_to_point).items()
     }
+    if instruments:
+        sightings = instruments.finder(view, [(shot[0], shot[1]) for shot in seen])
+        features["sightings"] = torch.from_numpy(sightings.view(np.float32))
+    return features
 
 
 def join_frames(features: Mapping[str, Tensor], frames: int) -> dict[str, Tensor]:
@@ -69,7 +76,9 @@ class FeatureCache:
         steps: Sequence[np.ndarray],
         cameras: Sequence[str] = (LEFT, RIGHT),
         frames: int = 1,
+        instruments: Instruments | None = None,
     ) -> None:
+        self._instruments = instruments
         self._model, self._cameras = geometry.model if geometry else None, cameras
         used, places, stored = [], [], 0
         for episode, view, rows in zip(episodes, views, steps, strict=True):
@@ -79,7 +88,7 @@ class FeatureCache:
                 places.append(stored + place.reshape(-1, frames))
                 stored += len(wanted)
         self._places = np.concatenate(places)
-        weights = geometry.digest if geometry else "images"
+        weights = (geometry.digest if geometry else "images") + (instruments.digest if instruments else "")
         self.keys = [_key(weights, cameras, *source) for source in progress(used, "Reading episodes", len(used))]
         self._sources = dict(zip(self.keys, used, strict=True))
         self._starts = np.cumsum([0] + [len(rows) for *_, rows in used])
@@ -118,11 +127,16 @@ class FeatureCache:
         features = {name: torch.from_numpy(records[name]) for name in self._record.names or ()}
         return join_frames(features, self._places.shape[1])
 
+    def sightings(self) -> np.ndarray:
+        """(samples, tools, K)."""
+        stored = np.concatenate([file.view(self._record)["sightings"][:, 0] for file in self._files])
+        return stored[self._places[:, -1]].view(SIGHTING)
+
     @torch.inference_mode()
     def _compute(self, episode: Episode, view: StereoView, steps: np.ndarray) -> dict[str, np.ndarray]:
         shots = [[episode.rgb(camera, step) for camera in self._cameras] for step in steps.tolist()]
         try:
-            features = frozen_features(self._model, view, shots)
+            features = frozen_features(self._model, self._instruments, view, shots)
         except InputError as error:
             raise InputError(f"{episode.source}: {error}") from None
         return {name: x.cpu().numpy() for name, x in features.items()}

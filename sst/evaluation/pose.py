@@ -13,9 +13,12 @@ from robot.keypoints import Visibility
 from sst.data.keypoint_sets.labels import Frame, Labels
 from sst.data.keypoint_sets.pictures import read_in_order
 from sst.data.keypoint_sets.reading import read_keypoint_set
+from sst.data.keypoint_sets.rendered import FORMAT as RENDERED
 from sst.data.keypoint_sets.splits import split_frames
 from sst.detector import Detector
 from sst.evaluation.pose_scores import LEAST_SCORE, PoseScores
+from sst.evaluation.tips import score_tips
+from sst.instruments.stereo import ToolFinder
 from sst.progress import progress
 
 
@@ -35,7 +38,9 @@ def evaluate_pose(detector: Detector, data: Path, threshold: float, zero_is_outs
     by_class = {kind.name for kind in theirs.kinds} <= {kind.name for kind in ours.kinds}
     frames = [replace(frame, labels=_translated(frame.labels, theirs, ours)) for frame in frames]
     images = progress(read_in_order(frames), "Scoring", len(frames))
-    return {"format": found.format, "scored": scored} | score_frames(detector, frames, images, threshold, by_class)
+    result = {"format": found.format, "scored": scored} | score_frames(detector, frames, images, threshold, by_class)
+    pairs = sorted({frame.path.parent for frame in frames}) if found.format == RENDERED else []
+    return result | score_tips(ToolFinder(detector), pairs)
 
 
 def score_frames(
@@ -71,6 +76,11 @@ def describe_scores(result: dict[str, Any]) -> str:
             for name in ("visible", "occluded", "all")
         ),
     ]
+    if result["tips"]:
+        lines.append(
+            f"\nIn space: {shown('tips_placed', '.1%')} of {result['tips']} visible tips are placed. The median error "
+            f"is {shown('tip_error_mm', '.2f')} mm; {shown('tip_error_unmatched_mm', '.2f')} without stereo matching."
+        )
     if result["visibility_confusion"] is None:
         return "\n".join(
             [*lines, "\nVisibility is not scored: that needs matches, its labels and a model that knows it."]

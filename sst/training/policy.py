@@ -30,9 +30,12 @@ from sst.data.setups import fit_views
 from sst.data.statistics import action_scaling, bounded_action_scaling, state_scaling
 from sst.evaluation.errors import mean_errors, pose_errors
 from sst.geometry_files import LoadedGeometry, check_backbone, load_geometry
+from sst.instruments.tokens import Instruments, load_instruments
 from sst.mast3r_files import UNTUNED
+from sst.pose_settings import SHIPPED
 from sst.progress import note
 from sst.settings import PolicyTraining
+from sst.training.instruments import follow_instruments
 from sst.training.run_folder import check_unused, claim
 from sst.training.stopwatch import Stopwatch
 from sst.training.trainer import Job, device, train
@@ -51,6 +54,7 @@ def train_policy(settings: PolicyTraining) -> dict[str, Any]:
     used = {episode.source for episode in demos.training + demos.validation}
     refuse_blocking(episode for episode in recorded if episode.source in used)
     geometry = _frozen_geometry(settings) if settings.model.reads_geometry else None
+    instruments = load_instruments(settings.pose or SHIPPED, {}) if settings.model.reads_keypoints else None
 
     codec, chunk_steps = CODECS[settings.codec], settings.steps_per_chunk(demos.rate_hz)
     episodes = demos.training + demos.validation
@@ -63,25 +67,31 @@ def train_policy(settings: PolicyTraining) -> dict[str, Any]:
     views = fit_views(
         episodes, settings.size[1], PATCH, compact=geometry is not None and geometry.backbone == "compact"
     )
-    checkpoint = _untrained(settings, demos, training, geometry, views[: len(demos.training)])
-    cache = FeatureCache(geometry, episodes, views, samples.episode_steps, checkpoint.cameras, settings.model.frames)
+    checkpoint = _untrained(settings, demos, training, geometry, instruments, views[: len(demos.training)])
+    rows, found = samples.episode_steps, None
+    cache = FeatureCache(geometry, episodes, views, rows, checkpoint.cameras, settings.model.frames, instruments)
     batches = _Batches(checkpoint, samples, cache)
-    job = Job(
-        checkpoint.policy,
-        samples=len(training),
-        gather=batches.gather,
-        validate=lambda: batches.score(np.arange(len(training), len(samples))),
-        export=lambda: save_checkpoint(checkpoint, geometry),
-        autocast=checkpoint.policy.autocast,
-        stopwatch=stopwatch,
-    )
     inputs = {"data": batches.digest()} | ({"geometry model": geometry.digest} if geometry else {})
+    inputs |= {"keypoint model": instruments.digest} if instruments else {}
     with claim(settings, inputs) as effort:
         if geometry:
             geometry.model.to(device())
         cache.fill(settings.cache or settings.out / "cache")
         if geometry:
             geometry.model.cpu()
+        if instruments:
+            size = checkpoint.view.size
+            instruments, tools, found = follow_instruments(instruments, demos, rows, cache.sightings(), size)
+            checkpoint, batches = replace(checkpoint, instruments=instruments), replace(batches, tools=tools)
+        job = Job(
+            checkpoint.policy,
+            samples=len(training),
+            gather=batches.gather,
+            validate=lambda: batches.score(np.arange(len(training), len(samples))),
+            export=lambda: save_checkpoint(checkpoint, geometry),
+            autocast=checkpoint.policy.autocast,
+            stopwatch=stopwatch,
+        )
         steps, metrics = train(job, settings)
         effort["samples_seen"] = steps * settings.batch_size * settings.accumulate
         effort["training_minutes"] = stopwatch.minutes
@@ -92,6 +102,7 @@ def train_policy(settings: PolicyTraining) -> dict[str, Any]:
         "rate_hz": demos.rate_hz,
         "arms": list(demos.arms),
         "idle_arms": list(demos.idle_arms),
+        "tips_found": found,
         "training_episodes": len(demos.training),
         "training_samples": len(training),
         "held_out": sorted(str(episode.source) for episode in demos.validation),
@@ -158,19 +169,21 @@ def _untrained(
     demos: Demonstrations,
     training: Samples,
     geometry: LoadedGeometry | None,
+    instruments: Instruments | None,
     views: list[StereoView],
 ) -> Checkpoint:
     view = statistics.mode(views)  # That of the set-up with most episodes.
     model, frozen = settings.model, geometry.model if geometry else None
     wrists = _wrist_sizes(demos.training + demos.validation) if model.reads_wrists else {}
     torch.manual_seed(settings.seed)
-    policy = make_policy(model, frozen, len(demos.arms), len(wrists), settings.codec, training.steps)
+    policy = make_policy(model, frozen, instruments, len(demos.arms), len(wrists), settings.codec, training.steps)
     policy.load_pretrained()
     return Checkpoint(
         run=settings.out,
         policy=policy,
         model=model,
         geometry=frozen,
+        instruments=instruments,
         settings=asdict(settings),
         state_scaling=state_scaling(training),
         action_scaling=(bounded_action_scaling if model.bounded_actions else action_scaling)(training),
@@ -193,10 +206,15 @@ class _Batches:
     checkpoint: Checkpoint
     samples: Samples
     cache: FeatureCache
+    tools: np.ndarray | None = None  # Each sample's tokens, for a policy that reads keypoints.
 
     def gather(self, indices: np.ndarray) -> dict[str, Tensor]:
         actions, valid = self.samples.actions(indices)
-        return self.cache[indices] | {
+        features = self.cache[indices]
+        if self.tools is not None:
+            del features["sightings"]
+            features["tools"] = torch.from_numpy(self.tools[indices])
+        return features | {
             "state": torch.from_numpy(self.checkpoint.state_scaling.normalise(self.samples.states[indices])),
             "actions": torch.from_numpy(self.checkpoint.action_scaling.normalise(actions)),
             "valid": torch.from_numpy(valid),

@@ -6,7 +6,7 @@ from pathlib import Path
 import tyro
 
 from sst.cli.common import Json, show_result
-from sst.pose_settings import THRESHOLD, check_threshold
+from sst.pose_settings import SHIPPED, THRESHOLD, check_threshold
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,8 +15,8 @@ class Command:
 
     data: Path
     """Any set that `sst-train pose` reads. Of the model's own training set, only the held-out part is scored."""
-    model: str
-    """A run of `sst-train pose`. No keypoint weights come with the package."""
+    model: str = SHIPPED
+    """A run of `sst-train pose`, or the weights that come with SST."""
     threshold: float = THRESHOLD
     """The least score of a detection."""
     zero_is_outside: tyro.conf.FlagCreatePairsOff[bool] = False

@@ -12,7 +12,7 @@ _BUDGET = ("demonstrations", "episodes", "seed", "minutes", "long_minutes")
 class Command:
     """Reproduce the whole comparison in simulation: collect, train every method for the same time, and compare.
 
-    By default it trains for 10.5 hours. The same command again carries on from where it was stopped.
+    By default it trains for about 11 hours. The same command again carries on from where it was stopped.
     """
 
     out: Path = Path("runs", "table")

@@ -7,7 +7,7 @@ import tyro
 
 from sst.cli.common import Json, show_result
 from sst.files import check_empty
-from sst.pose_settings import THRESHOLD, check_threshold
+from sst.pose_settings import SHIPPED, THRESHOLD, check_threshold
 
 
 @dataclass(frozen=True)
@@ -18,8 +18,8 @@ class Command:
     """An image, a video, or a folder of either."""
     out: Path
     """A new or empty folder for the results."""
-    model: str
-    """A run of `sst-train pose`. No keypoint weights come with the package."""
+    model: str = SHIPPED
+    """A run of `sst-train pose`, or the weights that come with SST."""
     threshold: float = THRESHOLD
     """The least score of a detection."""
     json: Json = False
