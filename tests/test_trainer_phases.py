@@ -69,3 +69,10 @@ def test_the_papers_schedule_falls_once_an_epoch():
 def test_the_finale_gathers_the_last_steps():
     batches = Batches(lambda _: "first", 8, MixedIn(), replace(SETTINGS, steps=10), Finale(lambda _: "last", 0.2))
     assert [batches[step][0] for step in range(10)] == ["first"] * 8 + ["last"] * 2
+
+
+def test_the_averages_decay_can_rise_by_a_power(tmp_path):
+    first, second = exports(tmp_path / "plain", steps=2, save_every=1)
+    one, two = exports(tmp_path / "ema", steps=2, save_every=1, ema=0.9, ema_power=0.75)
+    assert not torch.equal(one, first)
+    torch.testing.assert_close(two, one.lerp(second, 3**-0.75))
