@@ -29,6 +29,10 @@ def pixel_scaling(source: Size, target: Size) -> np.ndarray:
     return np.array([[x, 0, (x - 1) / 2], [0, y, (y - 1) / 2], [0, 0, 1]])
 
 
+def map_pixels(affine: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+    return pixels @ affine[:2, :2].T + affine[:2, 2]
+
+
 @dataclass(frozen=True)
 class Camera:
     matrix: np.ndarray  # 3x3

@@ -7,7 +7,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from robot.camera import Size, StereoCalibration, pixel_scaling, same_aspect, size_text
+from robot.camera import Size, StereoCalibration, map_pixels, pixel_scaling, same_aspect, size_text
 from robot.errors import InputError
 from robot.eye_alignment import MIN_MATCHES, EyeAlignment, Pair
 from robot.rectifier import Rectifier, field_aspect
@@ -110,15 +110,15 @@ class StereoView:
         if self._rectifier:
             pixels = self._rectifier.locate(pixels, eye)
         else:
-            pixels = _mapped(pixel_scaling(self.input_size, self.size), pixels)
-        return _mapped(np.linalg.inv(self._unaligned), pixels) if eye else pixels
+            pixels = map_pixels(pixel_scaling(self.input_size, self.size), pixels)
+        return map_pixels(np.linalg.inv(self._unaligned), pixels) if eye else pixels
 
     def source(self, pixels: np.ndarray, eye: int = 0) -> np.ndarray:
         """Where (N, 2) pixels of an eye's view lie in its input, which may not reach them."""
-        pixels = _mapped(self._unaligned, pixels) if eye else pixels
+        pixels = map_pixels(self._unaligned, pixels) if eye else pixels
         if self._rectifier:
             return self._rectifier.source(pixels, eye)
-        return _mapped(pixel_scaling(self.size, self.input_size), pixels)
+        return map_pixels(pixel_scaling(self.size, self.input_size), pixels)
 
     def points(self, pixels: np.ndarray, disparity: np.ndarray) -> np.ndarray:
         """From (H, W, 2) of the view's pixels, with their disparities, to points. NaN beyond `FARTHEST_BASELINES`."""
@@ -154,10 +154,6 @@ class StereoView:
     def from_json(cls, data: Mapping[str, Any]) -> "StereoView":
         calibration = StereoCalibration.from_json(data["calibration"]) if data["calibration"] else None
         return cls(data["input_size"], data["size"], calibration, EyeAlignment(**data["alignment"]), data["shift_px"])
-
-
-def _mapped(affine: np.ndarray, pixels: np.ndarray) -> np.ndarray:
-    return pixels @ affine[:2, :2].T + affine[:2, 2]
 
 
 def _usual(span: np.ndarray) -> bool:

@@ -171,7 +171,8 @@ def load_checkpoint(run: Path, geometry: str | None = None) -> Checkpoint:
             raise ValueError(f"the rate is {rate_hz}")
         model = build(PolicySettings, saved["settings"]["model"], run / DESCRIPTION)
         frozen = _find_geometry(run, saved["geometry"], geometry) if model.reads_geometry else None
-        wrists = {name: build(tuple[int, int], saved["wrist_sizes"][name], name) for name in saved["cameras"][2:]}
+        cameras = saved["cameras"][2:]
+        wrists = {name: build(tuple[int, int], saved["wrist_sizes"][name], run / DESCRIPTION) for name in cameras}
         instruments = _find_instruments(run, saved["keypoints"]) if model.reads_keypoints else None
         checkpoint = Checkpoint(
             run=run,

@@ -27,11 +27,8 @@ class Instruments:
 
     finder: ToolFinder
     files: Mapping[str, bytes]  # The model's, as it was loaded.
+    digest: str  # Of its weights.
     bearings: Mapping[str, float]  # See `fit_bearings`.
-
-    @property
-    def digest(self) -> str:
-        return hashlib.sha256(self.files[WEIGHTS]).hexdigest()
 
     @property
     def width(self) -> int:
@@ -70,4 +67,4 @@ def load_instruments(name: str, bearings: Mapping[str, float]) -> Instruments:
             "Train it on labels that have `tip` in those keypoints' names, or name them with --twins."
         )
     files = {file: (pose_folder(name) / file).read_bytes() for file in (WEIGHTS, DESCRIPTION)}
-    return Instruments(finder, files, bearings)
+    return Instruments(finder, files, hashlib.sha256(files[WEIGHTS]).hexdigest(), bearings)

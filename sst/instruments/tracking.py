@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from policies.pose.skeleton import Skeleton
-from robot.camera import Size, pixel_scaling
+from robot.camera import Size, map_pixels, pixel_scaling
 from robot.keypoints import Keypoints, ToolKeypoints
 from robot.stereo_view import StereoView
 from sst.instruments.arms import angle_between, bearings_of, tip_pixels
@@ -43,7 +43,7 @@ class Tracker:
                 pixels = np.vstack([tool["pixel"][has], tip_pixels(tool, self._tips)])
                 chances = np.vstack([tool["visibility"][has], tool["visibility"][self._tips].mean(0)])
                 names = (*np.compress(has, self._skeleton.keypoints).tolist(), _MIDDLE)
-                pixels = view.source(pixels.astype(float)) * scaling.diagonal()[:2] + scaling[:2, 2]
+                pixels = map_pixels(scaling, view.source(pixels.astype(float)))
                 shown[arm] = ToolKeypoints(names, pixels, chances.astype(float), _MIDDLE)
         return shown
 
