@@ -7,12 +7,13 @@ chunk_s: 1.2
 codec: step-delta
 model:
   kind: sst
-  width: 96
+  width: 128
   layers: 2
   heads: 4
   connector: msfc
   level_width: 24
-  landmarks: 12
+  landmarks: 16
+  landmark_looks: 4
   token_dropout: 0.75
   keypoints: true
   loss: l1

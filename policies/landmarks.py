@@ -32,29 +32,33 @@ class _Surroundings(nn.Module):
 
 
 class Landmarks(nn.Module):
-    def __init__(self, detail_width: int, count: int) -> None:
+    def __init__(self, detail_width: int, count: int, looks: int) -> None:
         super().__init__()
-        self.width = 3 * (count + 1)
+        self.width = 3 * (count + 1) + count * looks
         self.hidden = nn.Linear(detail_width + 3, _HIDDEN)
         self.scores = nn.Linear(_HIDDEN, count, bias=False)  # A bias would cancel in the softmax.
         self.surroundings = _Surroundings(count)
+        self.looks = nn.Linear(_HIDDEN, looks) if looks else None
 
     def forward(self, detail: Tensor, points: Tensor) -> tuple[Tensor, Tensor]:
         """From (B, h, w, C) appearance and (B, h, w, 3) points.
 
-        Returns (B, width): the landmarks about their own mean, then that mean, which tells how high a lifted object is.
-        Also how widely each one's heat spreads, (B, count).
+        Returns (B, width): the landmarks about their own mean, then that mean, which tells how high a lifted object is,
+        then how the picture looks at each. Also how widely each one's heat spreads, (B, count).
         """
         points = points.flatten(1, 2) / UNIT
-        heat = self._heat(torch.cat([detail.flatten(1, 2).float(), points], -1), detail.shape[1:3])
+        heat, hidden = self._heat(torch.cat([detail.flatten(1, 2).float(), points], -1), detail.shape[1:3])
         moments = heat @ torch.cat([points, points[..., :1].square() + points[..., 1:2].square()], -1)
         landmarks = moments[..., :3]
         variance = moments[..., 3] - landmarks[..., :2].square().sum(-1)
         centre = landmarks.mean(1, keepdim=True)
-        places = torch.cat([landmarks - centre, centre - centre.new_tensor(TYPICAL_PLACE)], 1)
-        return places.flatten(1), (variance.clamp(min=0) + 0.01).sqrt()
+        places = torch.cat([landmarks - centre, centre - centre.new_tensor(TYPICAL_PLACE)], 1).flatten(1)
+        if self.looks is not None:
+            places = torch.cat([places, self.looks(heat @ hidden.mT).flatten(1)], 1)
+        return places, (variance.clamp(min=0) + 0.01).sqrt()
 
-    def _heat(self, cells: Tensor, grid: torch.Size) -> Tensor:
+    def _heat(self, cells: Tensor, grid: torch.Size) -> tuple[Tensor, Tensor]:
+        """(B, count, cells), and the (B, _HIDDEN, cells) features that it is drawn from."""
         # Standardised within each picture, small and unusual things, such as a tool's tip, stand out from the start.
         # Scaling the weights instead of the cells saves two passes over the largest tensor.
         sample = cells[:, ::_EVERY]
@@ -64,6 +68,5 @@ class Landmarks(nn.Module):
             weight = weight * (1 + _GAIN_NOISE * torch.randn_like(mean))
         hidden = torch.baddbmm(self.hidden.bias[:, None] - weight @ mean.mT, weight, cells.mT).relu_()
         own = self.scores.weight.expand(len(cells), -1, -1)
-        return torch.baddbmm(self.surroundings(hidden, grid), own, hidden, beta=_SHARPNESS, alpha=_SHARPNESS).softmax(
-            -1
-        )
+        scores = torch.baddbmm(self.surroundings(hidden, grid), own, hidden, beta=_SHARPNESS, alpha=_SHARPNESS)
+        return scores.softmax(-1), hidden

@@ -62,6 +62,8 @@ class SSTSettings(PolicySettings):
     """The width that the connector projects each token level to."""
     landmarks: int = 0
     """3-D landmarks. They need the compact backbone."""
+    landmark_looks: int = 0
+    """Numbers in which each landmark also tells how the picture looks there, such as whether jaws hold a thread."""
     token_dropout: float = 0.0
     """The share of training steps that see no tokens, so that the landmarks must learn."""
     keypoints: bool = False
@@ -75,6 +77,7 @@ class SSTSettings(PolicySettings):
         _require_transformer(self)
         require_positive(self, "level_width")
         require(self, "landmarks", self.landmarks == 0 or self.landmarks > 1, "0, or at least 2")
+        require(self, "landmark_looks", self.landmark_looks >= 0, "at least 0")
         require(self, "token_dropout", 0 <= self.token_dropout < 1, "at least 0 and under 1")
         require(self, "token_dropout", bool(self.landmarks) or not self.token_dropout, "0 without landmarks")
         require(self, "keypoint_dropout", 0 <= self.keypoint_dropout <= 1, "from 0 to 1")

@@ -29,7 +29,8 @@ class SSTPolicy(Policy):
         self.settings, self.autocast = settings, not settings.landmarks
         width = settings.width
         self.connector = CONNECTORS[settings.connector](sizes.level_widths, settings.level_width, width)
-        self.landmarks = Landmarks(sizes.detail_width, settings.landmarks) if settings.landmarks else None
+        count = settings.landmarks
+        self.landmarks = Landmarks(sizes.detail_width, count, settings.landmark_looks) if count else None
         self.context = nn.Sequential(
             nn.Linear(sizes.state_width + (self.landmarks.width if self.landmarks else 0), width),
             nn.GELU(),

@@ -158,6 +158,22 @@ def test_a_dropped_loop_is_no_knot_and_is_made_again():
     assert task.success
 
 
+def test_after_a_miss_the_empty_jaws_come_back_shut_and_try_again(monkeypatch):
+    monkeypatch.setattr(knot_expert, "_MISS_CHANCES", {"PSM2": 1, "PSM1": 0})
+    monkeypatch.setattr(knot_expert, "_SLIPS_PER_S", 0)
+    task, shut_and_empty = blind_task(0), []
+
+    def note():
+        state = task.simulator.arms["PSM2"].state()
+        if state.setpoint_jaw < 0 and not task.thread.held:
+            shut_and_empty.append(state.commander)
+        return task.stages["grasp"]
+
+    drive(task, note)
+    assert task.stages["grasp"] and shut_and_empty[0] == Commander.DISTURBANCE
+    assert shut_and_empty.count(Commander.DEMONSTRATOR) >= 3
+
+
 def test_the_expert_ties_a_knot_through_sst_deploy(tmp_path, run_json):
     command = ("--robot", "sim", "--policy", "expert", "--task", "knot", "--episodes", 1, "--seed", 100)
     result = run_json(deploy.main, *command, "--out", tmp_path)

@@ -13,7 +13,7 @@ from surgical3d.arm import Arm
 from surgical3d.instruments import JAW_LENGTH
 from surgical3d.tasks import theatre
 from surgical3d.tasks.base import EXPERT_RATE_HZ
-from surgical3d.tasks.gallbladder_organ import Gallbladder
+from surgical3d.tasks.gallbladder_organ import STRANDS, Gallbladder
 from surgical3d.tasks.peg_expert import OPEN_JAW, SQUEEZING_JAW
 from surgical3d.tasks.two_hands import GAIN, Move, Moves, TwoHandedExpert, towards
 
@@ -26,9 +26,10 @@ _UPRIGHT = {
     for name, port in ((CUTTER, theatre.RIGHT_PORT), (GRASPER, LEFT_PORT))
 }
 _LIFT, _PULL_BACK, _BITE, _STAND_OFF = 0.012, 0.006, 0.001, 0.008
-_CUT_HEIGHT, _THROUGH, _CUT_SPEED = 0.45, 0.0015, 0.007  # A share of the strand, m, m/s
+_CUT_HEIGHT, _THROUGH, _CUT_SPEED = 0.5, 0.0025, 0.007  # A share of the strand, m, m/s
+_RUN_UP = 0.006
 _SPEED, _JAW_SPEED = 0.018, 5.0  # m/s, rad/s
-_SLIPS_PER_S, _MISS_CHANCE = 0.4, 0.3
+_SLIPS_PER_S, _MISS_CHANCE, _PASS_CHANCE = 0.4, 0.3, 0.7
 
 
 class GallbladderExpert(TwoHandedExpert):
@@ -39,6 +40,8 @@ class GallbladderExpert(TwoHandedExpert):
     def reset(self) -> None:
         super().reset()
         self._will_miss = self._rng.random() < _MISS_CHANCE
+        # How many strands are left when the blade strays from the sheet, and sweeps on without cutting.
+        self._strays_at = self._rng.integers(2, STRANDS + 1) if self._rng.random() < _PASS_CHANCE else -1
 
     def _decide(self, states: Mapping[str, ArmState]) -> Moves:
         return {CUTTER: (self._dissect(), SQUEEZING_JAW), GRASPER: self._retract(states[GRASPER])}
@@ -72,22 +75,36 @@ class GallbladderExpert(TwoHandedExpert):
         error = foot + _CUT_HEIGHT * (top - foot) + _THROUGH * axis
         error -= transform_points(self._arms[CUTTER].world_from_tool(), TIP)
         slack = np.clip((0.006 - organ.stretch[strand]) / 0.003, 0, 1)
-        error += slack * (0.007 * _UP - 0.006 * organ.back + 0.004 * organ.along)
-        on_course = np.clip(2 - np.linalg.norm(np.cross(error, organ.along)) / 0.0015, 0, 1) * (1 - slack)
+        error += slack * (0.009 * _UP - 0.005 * organ.back)
+        on_course = np.interp(np.linalg.norm(np.cross(error, organ.along)), (0.001, 0.002), (1, 0)) * (1 - slack)
+        error += (1 - on_course) * _RUN_UP * organ.along  # A blade that joins the sheet aslant skips its first strand.
         along = error @ organ.along
         # The edge jumps by a strand at each cut, so the sweep has a speed of its own. That fades out at the strand:
         # beyond it, it would balance the way back to a strand that was missed, and the tip would stall there.
         sweep = on_course * np.interp(along, (-0.007, -0.004, -0.001, 0), (0, 1, 1, 0))
         return towards(error - sweep * (along + _CUT_SPEED / GAIN) * organ.along, _SPEED)
 
+    def _gap_to_strands(self) -> float:
+        """From the cutter's tip to the middle of the nearest that is left."""
+        organ, tip = self._organ, transform_points(self._arms[CUTTER].world_from_tool(), TIP)
+        return float(np.linalg.norm((organ.feet + organ.tops)[organ.intact] / 2 - tip, axis=1).min(initial=1))
+
     def _draw_mistake(self, moves: Moves) -> list[Moves]:
-        """Usually none; sometimes a slip of one hand; at most once, a grasp that closes short."""
+        """Usually none; sometimes a slip of one hand; at most once each, a short grasp and a pass that misses."""
         rng, axis = self._rng, _UPRIGHT[GRASPER][:, 2]
         holding = self._organ.retraction is not None
         if self._will_miss and not holding and np.linalg.norm(self._to_ridge()[0]) < 0.004:
             self._will_miss = False
             short = rng.normal(0, 0.004, 3) - 0.008 * axis
             return [{GRASPER: (short, SQUEEZING_JAW)}] * 4 + [{GRASPER: (0.012 * _UP, SQUEEZING_JAW)}] * rng.integers(4)
+        organ = self._organ
+        sweeping = holding and moves[CUTTER][0] @ organ.along < 0 and organ.stretch[organ.intact].min(initial=1) > 0.005
+        if sweeping and organ.intact.sum() <= self._strays_at and self._gap_to_strands() < 0.005:
+            self._strays_at = -1
+            onwards = -0.012 * organ.along + 0.002 * _UP
+            astray = onwards / 2 - 0.012 * organ.back + rng.uniform(0, 0.003) * _UP
+            steps = rng.integers(2, organ.intact.sum() * 2 // 3 + 6)
+            return [{CUTTER: (astray, SQUEEZING_JAW)}] * 3 + [{CUTTER: (onwards, SQUEEZING_JAW)}] * steps
         if rng.random() < _SLIPS_PER_S / EXPERT_RATE_HZ:
             name = CUTTER if rng.random() < (0.7 if holding else 0.3) else GRASPER
             velocity = rng.normal(0, 0.010, 3)

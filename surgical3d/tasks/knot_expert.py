@@ -37,7 +37,9 @@ _LEAD_DEG, _LOOPED_DEG, _LAST_DEG = 35, (400, 430), 470
 # Where the grips tighten the knot, from the middle of the bite.
 _PULLED_RIGHT, _PULLED_LEFT = np.array([0.011, -0.003, 0.005]), np.array([-0.040, 0.008, 0.008])
 _SPEED, _JAW_SPEED = 0.022, 4.0  # m/s, rad/s
-_SLIPS_PER_S, _MISS_CHANCE = 0.4, 0.2
+_SLIPS_PER_S, _MISS_CHANCES = 0.4, {LEFT_TOOL: 0.6, RIGHT_TOOL: 0.3}
+_EMPTY_STEPS = 12  # The most for which PSM2 sets off with nothing in its jaws.
+_OPENS_WITHIN = 0.005
 
 
 def _on_orbit(degrees: float) -> np.ndarray:
@@ -54,7 +56,7 @@ class KnotExpert(TwoHandedExpert):
 
     def reset(self) -> None:
         super().reset()
-        self._will_miss = {name: self._rng.random() < _MISS_CHANCE for name in self._targets}
+        self._will_miss = {name: self._rng.random() < chance for name, chance in _MISS_CHANCES.items()}
 
     def _grip(self, name: str) -> np.ndarray:
         return transform_points(self._arms[name].world_from_tool(), GRIP)
@@ -109,7 +111,9 @@ class KnotExpert(TwoHandedExpert):
             return towards(error, _SPEED), SQUEEZING_JAW
         # Keep above the thread until it lies under the open jaws.
         above = 0.004 if shut else np.clip(0.8 * (np.linalg.norm(error[:2]) - 0.001), 0, 0.006)
-        return towards(error + above * _UP, _SPEED), _OPEN_JAW
+        # Empty jaws come back shut. Were they opened at once, one frame alone would show how a miss looks.
+        returning = shut and name not in self._thread.held and np.linalg.norm(error[:2]) > _OPENS_WITHIN
+        return towards(error + above * _UP, _SPEED), SQUEEZING_JAW if returning else _OPEN_JAW
 
     def _draw_mistake(self, moves: Moves) -> list[Moves]:
         """Usually none; sometimes a slip of one hand; at most once for each hand, a grasp that closes too high."""
@@ -118,7 +122,10 @@ class KnotExpert(TwoHandedExpert):
             near = np.linalg.norm(self._thread.points[target] - self._grip(name)) < 0.004
             if self._will_miss[name] and near and moves[name][1] == _OPEN_JAW:
                 self._will_miss[name] = False
-                return [{name: (rng.normal(0, 0.003, 3) + 0.004 * _UP, SQUEEZING_JAW)}] * 4
+                miss = [{name: (rng.normal(0, 0.004, 3) + 0.003 * _UP, SQUEEZING_JAW)}] * 4
+                onwards = towards(self._grip(RIGHT_TOOL) + _on_orbit(60 + _LEAD_DEG) - self._grip(name), _SPEED)
+                steps = rng.integers(3, _EMPTY_STEPS + 1) if name == LEFT_TOOL else 0
+                return miss + [{name: (onwards, SQUEEZING_JAW)}] * steps
         if rng.random() < _SLIPS_PER_S / EXPERT_RATE_HZ:
             name = str(rng.choice(list(moves)))
             return [{name: (moves[name][0] / 2 + rng.normal(0, 0.008, 3), moves[name][1])}] * 2
