@@ -1,5 +1,6 @@
 """Notes and progress bars, on stderr."""
 
+import os
 from collections.abc import Iterable, Iterator
 from time import monotonic
 from typing import TypeVar
@@ -8,7 +9,8 @@ from rich.console import Console
 from rich.progress import track
 
 T = TypeVar("T")
-_console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+_REPEATING = os.environ.get("RANK", "0") != "0" and "TORCHELASTIC_RUN_ID" in os.environ  # What torchrun's first says.
+_console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True, quiet=_REPEATING)
 _LOG_PERIOD_S = 30.0
 
 

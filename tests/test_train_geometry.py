@@ -2,16 +2,14 @@ import json
 import shutil
 from dataclasses import replace
 
-import cv2
-import numpy as np
 import pytest
 import torch
 from golden_rule import write_golden_checkpoint
-from training_data import CALIBRATION, SIZE
+from training_data import SIZE, write_walls
 
 from policies.geometry.compact import CompactStereo
 from sst.cli.train import main
-from sst.data.pair_files import StoredPair, read_pair, write_pair
+from sst.data.pair_files import read_pair, write_pair
 from sst.data.pairs import PairDataset
 from sst.geometry_files import load_geometry
 
@@ -20,15 +18,7 @@ TINY = ["--model.channels", 8, "--model.width", 32, "--model.blocks", 1, "--mode
 
 @pytest.fixture(scope="module")
 def walls(tmp_path_factory):
-    """Textured walls that face the camera, each at its own distance."""
-    folder, rng = tmp_path_factory.mktemp("walls"), np.random.default_rng(0)
-    for number, disparity in enumerate([4, 8, 6, 10, 8, 12]):
-        left = cv2.resize(rng.integers(0, 256, (8, 16, 3), np.uint8), SIZE[::-1])
-        depths = np.full((2, *SIZE), 60 * 0.005 / disparity)
-        write_pair(
-            folder / str(number), StoredPair(np.stack([left, np.roll(left, -disparity, 1)]), depths, CALIBRATION)
-        )
-    return folder
+    return write_walls(tmp_path_factory.mktemp("walls"))
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """Tiny made-up demonstrations: PSM1 moves steadily towards the side on which a bright patch stands; PSM2 is idle."""
 
+import cv2
 import numpy as np
 
 from robot.camera import StereoCalibration
@@ -7,6 +8,7 @@ from robot.episode import EpisodeInfo
 from robot.episode_file import EpisodeWriter
 from robot.frames import make_pose, rotation_from_vector
 from robot.observation import ArmState, Commander, Image, Observation
+from sst.data.pair_files import StoredPair, write_pair
 
 SIZE = (32, 64)
 CALIBRATION = StereoCalibration.rectified(SIZE, 60.0, 0.005)
@@ -27,3 +29,15 @@ def write_episode(path, number, *, steps=16, size=SIZE, arms=("PSM1", "PSM2"), e
             states = [ArmState(pose, pose, 0.5, 0.5, None, commander) for pose in (moving, make_pose((0, 0, 0.1)))]
             writer.add(Observation(step / 10, images, dict(zip(arms, states, strict=False))))
     return path
+
+
+def write_walls(folder):
+    """Textured walls that face the camera, each at its own distance."""
+    rng = np.random.default_rng(0)
+    for number, disparity in enumerate([4, 8, 6, 10, 8, 12]):
+        left = cv2.resize(rng.integers(0, 256, (8, 16, 3), np.uint8), SIZE[::-1])
+        depths = np.full((2, *SIZE), 60 * 0.005 / disparity)
+        write_pair(
+            folder / str(number), StoredPair(np.stack([left, np.roll(left, -disparity, 1)]), depths, CALIBRATION)
+        )
+    return folder

@@ -19,21 +19,27 @@ KINDS = (PolicyTraining, GeometryTraining, PoseTraining)
 def main(argv: list[str] | None = None) -> None:
     with user_errors():
         settings = parse(sys.argv[1:] if argv is None else argv)
-        if isinstance(settings, PolicyTraining):
-            from sst.training.policy import describe_policy, train_policy
+        from sst import processes
 
-            result = train_policy(settings)
-            show_result(result, describe_policy(result), settings.json)
-        elif isinstance(settings, GeometryTraining):
-            from sst.training.geometry import describe_geometry, train_geometry
+        processes.device()  # Under torchrun this chooses the GPU, before any model is put on one.
+        result, summary = _train(settings)
+        if processes.is_first():
+            show_result(result, summary, settings.json)
 
-            result = train_geometry(settings)
-            show_result(result, describe_geometry(result), settings.json)
-        elif isinstance(settings, PoseTraining):
-            from sst.training.pose import describe_pose, train_pose
 
-            result = train_pose(settings)
-            show_result(result, describe_pose(result), settings.json)
+def _train(settings: RunSettings) -> tuple[dict[str, Any], str]:
+    if isinstance(settings, PolicyTraining):
+        from sst.training.policy import describe_policy, train_policy
+
+        return (result := train_policy(settings)), describe_policy(result)
+    if isinstance(settings, GeometryTraining):
+        from sst.training.geometry import describe_geometry, train_geometry
+
+        return (result := train_geometry(settings)), describe_geometry(result)
+    from sst.training.pose import describe_pose, train_pose
+
+    assert isinstance(settings, PoseTraining)
+    return (result := train_pose(settings)), describe_pose(result)
 
 
 def parse(argv: list[str]) -> RunSettings:

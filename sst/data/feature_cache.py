@@ -4,6 +4,7 @@ import hashlib
 import json
 import shutil
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
 import cv2
@@ -18,6 +19,7 @@ from robot.episode import Episode
 from robot.errors import InputError
 from robot.observation import LEFT, RIGHT
 from robot.stereo_view import StereoView
+from sst import processes
 from sst.files import atomic
 from sst.geometry_files import LoadedGeometry
 from sst.instruments.stereo import SIGHTING
@@ -101,20 +103,11 @@ class FeatureCache:
         self._record = np.dtype([(name, x.dtype, x.shape[1:]) for name, x in sorted(probe.items())], align=True)
         paths = {key: folder / f"{key}.features" for key in self._sources}
         sizes = {key: len(steps) * self._record.itemsize for key, (*_, steps) in self._sources.items()}
-        with FileLock(folder / ".cache.lock"):
-            missing = [key for key, path in paths.items() if not path.exists() or path.stat().st_size != sizes[key]]
-            needed, free = sum(sizes[key] for key in missing), shutil.disk_usage(folder).free
-            note(
-                f"Feature cache: {decimal(sum(sizes.values()))} in {folder}; "
-                f"{len(missing)} of {len(paths)} episodes ({decimal(needed)}) to compute."
-            )
-            if needed > free:
-                raise InputError(
-                    f"The feature cache needs {decimal(needed)} more in {folder}, but only {decimal(free)} is free. "
-                    "Put it on a larger disk with --cache, or lower --rate-hz."
-                )
+        with FileLock(folder / ".cache.lock") if processes.is_first() else nullcontext():
+            missing = processes.own_share(processes.from_first(lambda: _missing(folder, paths, sizes)))
             for key in progress(missing, "Caching features", len(missing)):
                 self._write(paths[key], *self._sources[key])
+            processes.wait_for_all()
         # Unlike numpy's memory maps, torch's keep no file open.
         maps = (torch.from_file(str(paths[key]), False, sizes[key], dtype=torch.uint8) for key in self.keys)
         self._files = [data.numpy().reshape(-1, self._record.itemsize) for data in maps]
@@ -149,6 +142,22 @@ class FeatureCache:
                 for name, x in self._compute(episode, view, some).items():
                     records[name] = x
                 file.write(records.view(np.uint8).data)
+
+
+def _missing(folder: Path, paths: Mapping[str, Path], sizes: Mapping[str, int]) -> list[str]:
+    """The keys that have no whole file. States how much they take, and refuses if the disk lacks the room."""
+    missing = [key for key, path in paths.items() if not path.exists() or path.stat().st_size != sizes[key]]
+    needed, free = sum(sizes[key] for key in missing), shutil.disk_usage(folder).free
+    note(
+        f"Feature cache: {decimal(sum(sizes.values()))} in {folder}; "
+        f"{len(missing)} of {len(paths)} episodes ({decimal(needed)}) to compute."
+    )
+    if needed > free:
+        raise InputError(
+            f"The feature cache needs {decimal(needed)} more in {folder}, but only {decimal(free)} is free. "
+            "Put it on a larger disk with --cache, or lower --rate-hz."
+        )
+    return missing
 
 
 def _key(weights: str, cameras: Sequence[str], episode: Episode, view: StereoView, steps: np.ndarray) -> str:

@@ -9,6 +9,8 @@ import torch
 from torch import Tensor
 from torch.utils.data import Dataset
 
+from robot.errors import InputError
+from sst import processes
 from sst.settings import RunSettings
 
 Gather = Callable[[np.ndarray], Mapping[str, Tensor]]  # From the samples' numbers to a batch.
@@ -31,7 +33,7 @@ class Finale:
 
 
 class Batches(Dataset):
-    """Item n is the list of batches, one for each accumulation, that follows n steps."""
+    """Item n is the list of this process's batches that follows n steps. `own` are their numbers within a step."""
 
     def __init__(
         self, gather: Gather, samples: int, mixed_in: MixedIn, settings: RunSettings, finale: Finale | None = None
@@ -39,14 +41,24 @@ class Batches(Dataset):
         self.finale = finale or Finale(gather, 0.0)
         self.gather, self.share, self.seed = gather, mixed_in.share, settings.seed
         self.main, self.second = _Shuffle(samples, self.seed, 0), _Shuffle(mixed_in.samples, self.seed, 1)
-        self.accumulate, self.per_step = settings.accumulate, settings.accumulate * settings.batch_size
+        self.per_step = settings.accumulate * settings.batch_size
+        self.parts = math.lcm(settings.accumulate, processes.count())
+        if self.per_step % self.parts:
+            raise InputError(
+                f"{processes.count()} processes cannot share a step's {self.per_step} samples equally. "
+                f"Make --batch-size or --accumulate a multiple of {processes.count()}."
+            )
+        self.own = processes.own_share(range(self.parts))
         self.steps = settings.steps or math.ceil(settings.epochs * samples / (self.per_step * (1 - self.share)))
 
     def __getitem__(self, done: int) -> list[Mapping[str, Tensor]]:
-        seed_torch(self.seed, done, 0)
         samples = np.array([self._sample(place) for place in range(done * self.per_step, (done + 1) * self.per_step)])
         gather = self.gather if done < self.steps * (1 - self.finale.share) else self.finale.gather
-        return [gather(some) for some in np.split(samples, self.accumulate)]
+        batches = []
+        for part in self.own:
+            seed_torch(self.seed, done, 0, part)
+            batches.append(gather(samples.reshape(self.parts, -1)[part]))
+        return batches
 
     def _sample(self, place: int) -> int:
         mixed_in = int(place * self.share)

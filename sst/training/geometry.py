@@ -19,11 +19,12 @@ from sst.data.pair_files import find_pairs
 from sst.data.pairs import PairDataset
 from sst.geometry_files import check_backbone, load_geometry, save_geometry
 from sst.mast3r_files import UNTUNED
+from sst.processes import device
 from sst.progress import note
 from sst.settings import GeometryTraining
 from sst.training.batches import MixedIn
 from sst.training.run_folder import check_unused, claim
-from sst.training.trainer import Job, device, train
+from sst.training.trainer import Job, train
 
 VALIDATION_PAIRS = 100
 HOLD_OUT_EVERY = 50

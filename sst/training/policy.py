@@ -33,12 +33,13 @@ from sst.geometry_files import LoadedGeometry, check_backbone, load_geometry
 from sst.instruments.tokens import Instruments, load_instruments
 from sst.mast3r_files import UNTUNED
 from sst.pose_settings import SHIPPED
+from sst.processes import device
 from sst.progress import note
 from sst.settings import PolicyTraining
 from sst.training.instruments import follow_instruments
 from sst.training.run_folder import check_unused, claim
 from sst.training.stopwatch import Stopwatch
-from sst.training.trainer import Job, device, train
+from sst.training.trainer import Job, train
 
 AHEAD_S = 0.5
 VALIDATION_SAMPLES = 512

@@ -12,6 +12,7 @@ import torch
 from policies.pose.model import PoseModel
 from policies.pose.skeleton import State
 from robot.errors import InputError
+from sst import processes
 from sst.data.keypoint_sets.labels import Frame, KeypointSet
 from sst.data.keypoint_sets.pictures import extracted, read_in_order
 from sst.data.keypoint_sets.reading import read_keypoint_set
@@ -107,6 +108,9 @@ def _starting_model(description: PoseDescription, settings: PoseTraining) -> tup
 def _as_images(frames: list[Frame], settings: PoseTraining) -> Iterator[list[Frame]]:
     folder = settings.out / "frames"
     try:
-        yield list(progress(extracted(frames, settings.size, folder), "Extracting frames", len(frames)))
+        yield processes.from_first(
+            lambda: list(progress(extracted(frames, settings.size, folder), "Extracting frames", len(frames)))
+        )
     finally:
-        shutil.rmtree(folder)
+        if processes.is_first():
+            shutil.rmtree(folder)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, fields, is_dataclass
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from robot.errors import InputError
+from sst import processes
 from sst.files import write_json
 from sst.model_files import read_json, reading
 from sst.progress import note
@@ -58,6 +59,14 @@ def claim(settings: RunSettings, inputs: Mapping[str, str]) -> Iterator[dict[str
 
     What the block adds to the dictionary that it is given goes into the finished record.
     """
+    processes.wait_for_all()
+    with _held(settings, inputs) if processes.is_first() else nullcontext({}) as outcome:
+        processes.wait_for_all()
+        yield outcome
+
+
+@contextmanager
+def _held(settings: RunSettings, inputs: Mapping[str, str]) -> Iterator[dict[str, float]]:
     folder = settings.out
     check_unused(folder)
     folder.mkdir(parents=True, exist_ok=True)

@@ -2,13 +2,13 @@
 
 A step's batch and random numbers depend only on the seed and the step's number, so resuming needs no more than the
 weights, the optimiser's state and that number. With a budget of minutes, the learning rate follows the clock instead.
+Under `torchrun` the processes share each step's samples, so their number changes neither.
 """
 
 import json
 import math
-import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from itertools import chain, count
 from pathlib import Path
@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from accelerate import Accelerator, PartialState
+from accelerate import Accelerator, DistributedDataParallelKwargs
 from safetensors import safe_open
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
@@ -25,8 +25,10 @@ from torch.utils.tensorboard import SummaryWriter
 from policies.geometry.precision import fast_dtype
 from robot.allocator import keep_freed_memory
 from robot.errors import InputError
+from sst import processes
 from sst.files import write_json
 from sst.model_files import reading, write_tensors
+from sst.processes import device
 from sst.progress import note, progress
 from sst.settings import RunSettings
 from sst.training.average import Average
@@ -60,36 +62,38 @@ class Job:
     stopwatch: Stopwatch = field(default_factory=Stopwatch)  # Its budget, if it has one, ends the run.
 
 
-def device() -> torch.device:
-    return PartialState().device
-
-
 def train(job: Job, settings: RunSettings) -> tuple[int, dict[str, float]]:
     """Train in a claimed run folder. Returns the number of steps and the last validation."""
     keep_freed_memory()
     plan = Batches(job.gather, job.samples, job.mixed_in, settings, job.finale)
-    accelerator = Accelerator()
-    model = job.model.to(accelerator.device).train()
+    sharing = DistributedDataParallelKwargs(find_unused_parameters=True)  # Token dropout skips the connector at times.
+    accelerator = Accelerator(cpu=device().type == "cpu", kwargs_handlers=[sharing])
+    model = job.model.to(device()).train()
     parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
     optimiser = _optimiser(parameters, settings)
     average = Average(_weights(model), settings.ema, settings.ema_power)
     start, history = _restore(settings.out / RESUME, job, average, optimiser)
-    objective, stepper = accelerator.prepare(_Objective(job, accelerator.device), optimiser)
+    objective, stepper = accelerator.prepare(_Objective(job, device()), optimiser)
     losses: list[float] = []
+    first = processes.is_first()
 
-    with _flushed_denormals(), SummaryWriter(str(settings.out / "tensorboard"), purge_step=start + 1) as board:
+    curves = str(settings.out / "tensorboard")
+    with _flushed_denormals(), SummaryWriter(curves, purge_step=start + 1) if first else nullcontext() as board:
         for step, steps, batches in _steps(job, settings, plan, start):
-            seed_torch(settings.seed, step, 1)
             optimiser.param_groups[0]["lr"] = learning_rate(settings, step, steps)
             if isinstance(optimiser, AdamWThenSGD):
                 optimiser.switched = _uses_sgd(settings, step)
-            loss = sum(_add_gradients(accelerator, objective, batch, 1 / len(batches)) for batch in batches)
+            loss = torch.zeros((), device=device())
+            for part, batch in zip(plan.own, batches, strict=True):
+                seed_torch(settings.seed, step, 1, part)
+                with nullcontext() if part == plan.own[-1] else accelerator.no_sync(objective):
+                    loss += _add_gradients(objective, batch, 1 / len(batches))
             if settings.clip is not None:
                 nn.utils.clip_grad_norm_(parameters, settings.clip, foreach=True)
             stepper.step()
             stepper.zero_grad()
             average.update(step)
-            losses.append(float(loss))
+            losses.append(float(accelerator.reduce(loss, "mean")))
 
             saving = step % settings.save_every == 0 or step == steps
             if not math.isfinite(losses[-1]) or (saving and not all(p.isfinite().all() for p in parameters)):
@@ -100,8 +104,8 @@ def train(job: Job, settings: RunSettings) -> tuple[int, dict[str, float]]:
                 losses.clear()
             if saving:
                 with average.applied():
-                    _log(history, board, "validation", step, _validate(job))
-                    job.export()
+                    _log(history, board, "validation", step, processes.from_first(lambda: _validate_and_export(job)))
+            if saving and first:
                 last = history["loss"][-1] | history["validation"][-1]
                 note(f"Step {step}: " + ", ".join(f"{name} {x:.4g}" for name, x in last.items() if name != "step"))
                 write_json(settings.out / HISTORY, history)
@@ -119,7 +123,7 @@ def _steps(job: Job, settings: RunSettings, plan: Batches, start: int) -> Iterat
         return
     endless, step = iter(_loader(job, settings, plan, count(start))), start + 1
     for percent in progress(range(1, 101), "Training, in hundredths of the time", 100):
-        while (share := job.stopwatch.share()) < percent / 100:
+        while (share := processes.from_first(job.stopwatch.share)) < percent / 100:
             yield step, step / max(share, 1e-9), next(endless)
             step += 1
     yield step, step, next(endless)
@@ -154,7 +158,7 @@ def _optimiser(parameters: list[nn.Parameter], settings: RunSettings) -> torch.o
 
 def _loader(job: Job, settings: RunSettings, plan: Batches, order: Iterable[int]) -> DataLoader:
     """Its processes are forked, since any other way would copy the cached features into each."""
-    useful = min(MOST_LOADERS, (os.cpu_count() or 1) - 1) if job.slow_samples and device().type != "cpu" else 0
+    useful = min(MOST_LOADERS, max(processes.own_cores() - 1, 0)) if job.slow_samples and device().type != "cpu" else 0
     workers = useful if settings.loaders is None else settings.loaders
     context, pinned = "fork" if workers else None, device().type == "cuda"
     return DataLoader(
@@ -162,10 +166,10 @@ def _loader(job: Job, settings: RunSettings, plan: Batches, order: Iterable[int]
     )
 
 
-def _add_gradients(accelerator: Accelerator, objective: Callable, batch: Mapping[str, Tensor], weight: float) -> Tensor:
+def _add_gradients(objective: Callable, batch: Mapping[str, Tensor], weight: float) -> Tensor:
     """Returns the weighted loss."""
-    loss = weight * objective({name: x.to(accelerator.device, non_blocking=True) for name, x in batch.items()})
-    accelerator.backward(loss)
+    loss = weight * objective({name: x.to(device(), non_blocking=True) for name, x in batch.items()})
+    loss.backward()
     return loss.detach()
 
 
@@ -194,17 +198,19 @@ def _flushed_denormals() -> Iterator[None]:
 
 
 @torch.no_grad()
-def _validate(job: Job) -> dict[str, float]:
+def _validate_and_export(job: Job) -> dict[str, float]:
     job.model.eval()
     metrics = job.validate()
     job.model.train()
+    job.export()
     return metrics
 
 
-def _log(history: History, board: SummaryWriter, section: str, step: int, values: dict[str, float]) -> None:
+def _log(history: History, board: SummaryWriter | None, section: str, step: int, values: dict[str, float]) -> None:
     history[section].append({"step": step, **values})
-    for name, value in values.items():
-        board.add_scalar(f"{section}/{name}", value, step)
+    if board:
+        for name, value in values.items():
+            board.add_scalar(f"{section}/{name}", value, step)
 
 
 def _weights(model: nn.Module) -> dict[str, Tensor]:
