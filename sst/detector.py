@@ -1,7 +1,7 @@
 """Instrument keypoints in images of any size."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -26,21 +26,25 @@ class Detector:
             canvas[top : top + small.shape[0], left : left + small.shape[1]] = small
             moves.append(torch.from_numpy(np.array([scale, offset + np.array([left, top])], np.float32)))
         found = self.model.detect(torch.from_numpy(canvases).to(self.model.orders.device), threshold)
-        return [self._restored(tools, *move) for tools, move in zip(found, moves, strict=True)]
+        return [_restored(self.meaningful(tools), *move) for tools, move in zip(found, moves, strict=True)]
 
-    def _restored(self, tools: Detections, scale: torch.Tensor, offset: torch.Tensor) -> Detections:
+    def meaningful(self, tools: Detections) -> Detections:
         """Without the probabilities that training gave no meaning."""
-        in_view = tools.in_view if self.description.knows_outside else None
-        visibility = tools.visibility if self.description.knows_occlusion else None
-        return Detections(
-            tools.scores.cpu(),
-            tools.classes.cpu(),
-            (tools.boxes.cpu() - offset.repeat(2)) / scale.repeat(2),
-            (tools.points.cpu() - offset) / scale,
-            None if in_view is None else in_view.cpu(),
-            None if visibility is None else visibility.cpu(),
-            None if tools.errors is None else tools.errors.cpu() / scale.mean(),
+        return replace(
+            tools,
+            in_view=tools.in_view if self.description.knows_outside else None,
+            visibility=tools.visibility if self.description.knows_occlusion else None,
         )
+
+
+def _restored(found: Detections, scale: torch.Tensor, offset: torch.Tensor) -> Detections:
+    tools = Detections(*(x if x is None else x.cpu() for x in vars(found).values()))
+    return replace(
+        tools,
+        boxes=(tools.boxes - offset.repeat(2)) / scale.repeat(2),
+        points=(tools.points - offset) / scale,
+        errors=None if tools.errors is None else tools.errors / scale.mean(),
+    )
 
 
 def load_detector(name: str) -> Detector:

@@ -18,6 +18,7 @@ from policies.pose.trunk import Conv, Trunk, warm_up_norms
 from policies.settings import PoseLosses, PoseSettings
 
 MAX_DETECTIONS = 20
+_NONE = -1
 _SAME_BOX, _SAME_POINTS = 0.7, 0.7
 _JITTER = 0.05  # Of a box's size, at most. Anchors err more on new images than on those that they learned from.
 
@@ -115,7 +116,7 @@ class PoseModel(nn.Module):
         in_view = in_view if visibility is None else 1 - visibility[..., 0]
         errors = None if found.log_errors is None else found.log_errors.exp()
         columns = (
-            scores[at],
+            scores[at] * (at[1] != _NONE),
             outputs.classes[at].argmax(-1),
             outputs.boxes[at],
             found.points,
@@ -129,14 +130,15 @@ class PoseModel(nn.Module):
 
 
 def suppress(scores: Tensor, boxes: Tensor, points: Tensor, orders: Tensor, threshold: float) -> Tensor:
-    """The anchors to keep, best first. Each removes those of any class with nearly its box or its keypoints."""
-    waiting = scores.argsort(descending=True, stable=True)[: int((scores >= threshold).sum())]
-    kept = waiting[:0]
-    while len(waiting) and len(kept) < MAX_DETECTIONS:
-        kept, best, waiting = torch.cat([kept, waiting[:1]]), waiting[:1], waiting[1:]
-        others, _ = best_order(
-            points[best].expand_as(points[waiting]), points[waiting], torch.ones_like(points[waiting, :, 0]), orders
-        )
+    """The anchors to keep, best first. Each removes those of any class with nearly its box or its keypoints.
+
+    An exported graph cannot stop early, so it fills `MAX_DETECTIONS` places, the spare ones with `_NONE`.
+    """
+    waiting, kept = scores >= threshold, [orders.new_empty(0)]
+    while len(kept) <= MAX_DETECTIONS and (torch.compiler.is_exporting() or waiting.any()):
+        best = scores.where(waiting, -1).argmax(0, keepdim=True)
+        kept.append(best.where(waiting[best], _NONE))
+        others, _ = best_order(points[best].expand_as(points), points, torch.ones_like(points[..., 0]), orders)
         alike = similarity(others, points[best], area(boxes[best])).mean(-1)
-        waiting = waiting[(iou(boxes[best], boxes[waiting]) <= _SAME_BOX) & (alike <= _SAME_POINTS)]
-    return kept
+        waiting = waiting & (iou(boxes[best], boxes) <= _SAME_BOX) & (alike <= _SAME_POINTS)
+    return torch.cat(kept)

@@ -45,14 +45,17 @@ def frozen_features(
     device = next(geometry.parameters()).device
     left, right = (torch.from_numpy(np.stack(eye)).to(device) for eye in zip(*seen, strict=True))
     pixel_to_point = torch.from_numpy(view.pixel_to_point).to(device).expand(len(shots), 4, 4)
-    features = {
-        name: x.float() if name == "points" else x.half().clamp(-_HALF_MAX, _HALF_MAX)
-        for name, x in geometry.features(left, right, pixel_to_point).items()
-    }
+    features = as_stored(geometry.features(left, right, pixel_to_point))
     if instruments:
         sightings = instruments.finder(view, [(shot[0], shot[1]) for shot in seen])
         features["sightings"] = torch.from_numpy(sightings.view(np.float32))
     return features
+
+
+def as_stored(features: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    return {
+        name: x.float() if name == "points" else x.half().clamp(-_HALF_MAX, _HALF_MAX) for name, x in features.items()
+    }
 
 
 def join_frames(features: Mapping[str, Tensor], frames: int) -> dict[str, Tensor]:
