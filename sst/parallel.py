@@ -5,8 +5,8 @@ import os
 import signal
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ProcessPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Executor, Future, ProcessPoolExecutor
 from typing import TypeVar
 
 import cv2
@@ -50,12 +50,12 @@ def map_jobs(job: Callable[[T], R], items: Sequence[T], description: str, worker
         return
     pool = ProcessPoolExecutor(min(workers, len(items)), multiprocessing.get_context("spawn"), _start_worker)
     try:
-        yield from progress(_in_order(pool, job, items, _QUEUED * workers), description, len(items))
+        yield from progress(in_order(pool, job, items, _QUEUED * workers), description, len(items))
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def _in_order(pool: ProcessPoolExecutor, job: Callable[[T], R], items: Sequence[T], ahead: int) -> Iterator[R]:
+def in_order(pool: Executor, job: Callable[[T], R], items: Iterable[T], ahead: int) -> Iterator[R]:
     """`pool.map` would queue every item at once, in memory that grows with their number."""
     queued: deque[Future[R]] = deque()
     for item in items:

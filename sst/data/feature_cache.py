@@ -3,8 +3,10 @@
 import hashlib
 import json
 import shutil
-from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -15,6 +17,7 @@ from rich.filesize import decimal
 from torch import Tensor
 
 from policies.geometry.base import Geometry
+from policies.geometry.compact import CompactStereo
 from robot.episode import Episode
 from robot.errors import InputError
 from robot.observation import LEFT, RIGHT
@@ -24,10 +27,12 @@ from sst.files import atomic
 from sst.geometry_files import LoadedGeometry
 from sst.instruments.stereo import SIGHTING
 from sst.instruments.tokens import Instruments
+from sst.parallel import in_order
 from sst.progress import note, progress
 
 VERSION = 1
 _BATCH_PIXELS = 300_000
+_MOST_LANES = 4  # More would queue for Python's lock.
 _HALF_MAX = torch.finfo(torch.float16).max
 
 
@@ -102,14 +107,15 @@ class FeatureCache:
         """Compute what `folder` lacks. A run that shares the folder waits for the other's turn to end."""
         folder.mkdir(parents=True, exist_ok=True)
         episode, view, steps = self._sources[self.keys[0]]
-        probe = self._compute(episode, view, steps[:1])
+        probe = self._compute(episode, view, self._shots(episode, steps[:1]))
         self._record = np.dtype([(name, x.dtype, x.shape[1:]) for name, x in sorted(probe.items())], align=True)
         paths = {key: folder / f"{key}.features" for key in self._sources}
         sizes = {key: len(steps) * self._record.itemsize for key, (*_, steps) in self._sources.items()}
         with FileLock(folder / ".cache.lock") if processes.is_first() else nullcontext():
             missing = processes.own_share(processes.from_first(lambda: _missing(folder, paths, sizes)))
-            for key in progress(missing, "Caching features", len(missing)):
-                self._write(paths[key], *self._sources[key])
+            with _lanes(self._model) as pool:
+                for key in progress(missing, "Caching features", len(missing)):
+                    self._write(pool, paths[key], *self._sources[key])
             processes.wait_for_all()
         # Unlike numpy's memory maps, torch's keep no file open.
         maps = (torch.from_file(str(paths[key]), False, sizes[key], dtype=torch.uint8) for key in self.keys)
@@ -128,23 +134,47 @@ class FeatureCache:
         stored = np.concatenate([file.view(self._record)["sightings"][:, 0] for file in self._files])
         return stored[self._places[:, -1]].view(SIGHTING)
 
+    def _shots(self, episode: Episode, steps: np.ndarray) -> list[list[np.ndarray]]:
+        return [[episode.rgb(camera, step) for camera in self._cameras] for step in steps.tolist()]
+
     @torch.inference_mode()
-    def _compute(self, episode: Episode, view: StereoView, steps: np.ndarray) -> dict[str, np.ndarray]:
-        shots = [[episode.rgb(camera, step) for camera in self._cameras] for step in steps.tolist()]
+    def _compute(self, episode: Episode, view: StereoView, shots: list[list[np.ndarray]]) -> dict[str, np.ndarray]:
         try:
             features = frozen_features(self._model, self._instruments, view, shots)
         except InputError as error:
             raise InputError(f"{episode.source}: {error}") from None
         return {name: x.cpu().numpy() for name, x in features.items()}
 
-    def _write(self, path: Path, episode: Episode, view: StereoView, steps: np.ndarray) -> None:
+    def _write(
+        self, pool: ThreadPoolExecutor, path: Path, episode: Episode, view: StereoView, steps: np.ndarray
+    ) -> None:
         batch = max(1, _BATCH_PIXELS // (view.size[0] * view.size[1]))
-        with atomic(path) as partial, partial.open("wb") as file:
-            for some in np.split(steps, range(batch, len(steps), batch)):
-                records = np.zeros(len(some), self._record)
-                for name, x in self._compute(episode, view, some).items():
+        batches = (self._shots(episode, some) for some in np.split(steps, range(batch, len(steps), batch)))
+        with atomic(path) as unfinished, unfinished.open("wb") as file:
+            for features in in_order(pool, partial(self._compute, episode, view), batches, _MOST_LANES):
+                records = np.zeros(len(next(iter(features.values()))), self._record)
+                for name, x in features.items():
                     records[name] = x
                 file.write(records.view(np.uint8).data)
+
+
+@contextmanager
+def _lanes(model: Geometry | None) -> Iterator[ThreadPoolExecutor]:
+    """The compact model's operations are too small to share among cores, so on a CPU batches run side by side."""
+    cores = torch.get_num_threads()
+    lanes = min(cores, _MOST_LANES) if isinstance(model, CompactStereo) and not model.shifts.is_cuda else 1
+
+    def start() -> None:
+        torch.set_num_threads(cores // lanes)
+        if gpu is not None:
+            torch.cuda.set_device(gpu)
+
+    gpu = torch.cuda.current_device() if torch.cuda.is_initialized() else None
+    try:
+        with ThreadPoolExecutor(lanes, initializer=start) as pool:
+            yield pool
+    finally:
+        torch.set_num_threads(cores)
 
 
 def _missing(folder: Path, paths: Mapping[str, Path], sizes: Mapping[str, int]) -> list[str]:
