@@ -38,7 +38,7 @@ class Detector:
 
 
 def _restored(found: Detections, scale: torch.Tensor, offset: torch.Tensor) -> Detections:
-    tools = Detections(*(x if x is None else x.cpu() for x in vars(found).values()))
+    tools = replace(found, **{name: x.cpu() for name, x in vars(found).items() if x is not None})
     return replace(
         tools,
         boxes=(tools.boxes - offset.repeat(2)) / scale.repeat(2),

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, fields, is_dataclass
 from pathlib import Path
 from typing import Any
@@ -60,7 +60,8 @@ def claim(settings: RunSettings, inputs: Mapping[str, str]) -> Iterator[dict[str
     What the block adds to the dictionary that it is given goes into the finished record.
     """
     processes.wait_for_all()
-    with _held(settings, inputs) if processes.is_first() else nullcontext({}) as outcome:
+    with ExitStack() as stack:
+        outcome = stack.enter_context(_held(settings, inputs)) if processes.is_first() else {}
         processes.wait_for_all()
         yield outcome
 
