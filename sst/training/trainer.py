@@ -2,7 +2,7 @@
 
 A step's batch and random numbers depend only on the seed and the step's number, so resuming needs no more than the
 weights, the optimiser's state and that number. With a budget of minutes, the learning rate follows the clock instead.
-Under `torchrun` the processes share each step's samples, so their number changes neither.
+Under `torchrun` the processes share each step's samples.
 """
 
 import json
