@@ -248,6 +248,24 @@ def test_a_silent_caller_delays_nobody(address):
             assert remote.predict([observation()]).rate_hz == 10
 
 
+def test_a_closed_server_cannot_take_the_callers_of_the_next(monkeypatch):
+    """The next socket gets the closed one's number, so an `accept` that was under way would listen to it."""
+    accept, entered, numbers = socket.socket.accept, Event(), Queue()
+
+    def slow_accept(listener):
+        entered.set()
+        Event().wait(0.2)
+        numbers.put(listener.fileno())
+        return accept(listener)
+
+    monkeypatch.setattr(socket.socket, "accept", slow_accept)
+    listening = server.Server("127.0.0.1", 0, TOKEN.encode())
+    Thread(target=listening.serve, args=(Scripted(), DESCRIPTION), daemon=True).start()
+    assert entered.wait(PATIENCE_S)
+    listening.close()
+    assert numbers.get(timeout=PATIENCE_S) >= 0
+
+
 def test_a_slow_caller_is_dropped_however_steadily_it_talks(address, monkeypatch):
     monkeypatch.setattr(access, "HANDSHAKE_S", 0.05)
     with connect(address) as slow:

@@ -4,7 +4,7 @@ import socket
 import traceback
 from contextlib import suppress
 from queue import SimpleQueue
-from threading import Lock, Semaphore, Thread
+from threading import Event, Lock, Semaphore, Thread
 
 from robot.errors import InputError
 from robot.interfaces import Predictor
@@ -16,6 +16,7 @@ from sst.serving.wire import LinkError, Message, receive, refuse, send
 
 MAX_CALLERS = 32  # Connections that are yet to be admitted or turned away.
 HANDOVER_S = 2.0  # A robot that reconnects may arrive before its old connection is seen to have closed.
+_WAKE_S = 0.5  # Not every system ends an `accept` when its socket is shut down.
 
 
 def answer(link: socket.socket, predictor: Predictor, description: PolicyDescription) -> str:
@@ -55,6 +56,8 @@ class Server:
             raise InputError(f"Cannot listen on {host}, port {port}: {error}. Try another --host or --port.") from None
         host, port = self._listener.getsockname()[:2]
         self.address = f"tcp://[{host}]:{port}" if ipv6 else f"tcp://{host}:{port}"
+        self._listener.settimeout(_WAKE_S)
+        self._closing, self._accepting = Event(), Lock()
         self._token, self._busy, self._callers = token, Lock(), Semaphore(MAX_CALLERS)
         self._admitted: SimpleQueue[tuple[socket.socket, str] | None] = SimpleQueue()
 
@@ -69,15 +72,18 @@ class Server:
 
     def close(self) -> None:
         """Admit no more robots."""
+        self._closing.set()
         self._admitted.put(None)
         with suppress(OSError):
             self._listener.shutdown(socket.SHUT_RDWR)
-        self._listener.close()
+        with self._accepting:  # A late `accept` would listen to whichever socket took this one's number.
+            self._listener.close()
 
     def _accept(self) -> None:
-        while self._listener.fileno() >= 0:
+        while not self._closing.is_set():
             with suppress(OSError):
-                link, (peer, *_) = self._listener.accept()
+                with self._accepting:
+                    link, (peer, *_) = self._listener.accept()
                 link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 if self._callers.acquire(blocking=False):
                     Thread(target=self._admit, args=(link, peer), daemon=True).start()
