@@ -142,6 +142,8 @@ class PolicyTraining(TrainingSettings):
     """An ablation: give the compact geometry model random weights."""
     rate_hz: float | None = None
     """Actions a second. None keeps the recording's rate."""
+    sample_every: int = 1
+    """Learn from the images of one step in this many, which divides the cache's size and time. Chunks stay whole."""
     chunk_s: float | None = None
     """How far ahead one prediction reaches, in seconds."""
     chunk_steps: int = 100
@@ -152,7 +154,7 @@ class PolicyTraining(TrainingSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_positive(self, "rate_hz", "chunk_s", "chunk_steps", "minutes")
+        require_positive(self, "rate_hz", "sample_every", "chunk_s", "chunk_steps", "minutes")
         model, compact = self.model, self.backbone == "compact"
         if isinstance(model, SSTSettings):
             require(model, "landmarks", compact or not model.landmarks, "0 without the compact backbone")

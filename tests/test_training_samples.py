@@ -48,3 +48,13 @@ def test_valid_actions_are_the_demonstrators_unbroken_setpoints(codec, first, se
     scaling, masked = action_scaling(samples), np.ma.array(joined, mask=~joined_valid).reshape(-1, 2 * codec.width)
     np.testing.assert_allclose(scaling.mean, masked.mean(0), atol=1e-12)
     np.testing.assert_allclose(scaling.scale, np.maximum(masked.std(0), np.tile(codec.scale_floor, 2)))
+
+
+@given(first=COMMANDERS, second=COMMANDERS, every=st.integers(1, 4))
+def test_thinned_samples_keep_their_whole_chunks(first, second, every):
+    episodes = [wandering([(0, 0), (0, 0), *first], 0), wandering([(0, 0), (0, 0), *second], 1)]
+    whole, thinned = (Samples(episodes, ARMS, CODECS["step-delta"], 3, n) for n in (1, every))
+    kept = np.concatenate([np.arange(len(steps)) % every == 0 for steps in whole.episode_steps])
+    assert np.concatenate(thinned.episode_steps).tolist() == np.concatenate(whole.episode_steps)[kept].tolist()
+    np.testing.assert_array_equal(thinned.states, whole.states[kept])
+    np.testing.assert_array_equal(thinned.actions(np.arange(len(thinned))), whole.actions(np.flatnonzero(kept)))

@@ -188,7 +188,7 @@ def _missing(folder: Path, paths: Mapping[str, Path], sizes: Mapping[str, int]) 
     if needed > free:
         raise InputError(
             f"The feature cache needs {decimal(needed)} more in {folder}, but only {decimal(free)} is free. "
-            "Put it on a larger disk with --cache, or lower --rate-hz."
+            "Put it on a larger disk with --cache, or raise --sample-every."
         )
     return missing
 

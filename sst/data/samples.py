@@ -27,16 +27,20 @@ class Chunks(NamedTuple):
 class Samples:
     """The steps at which a demonstrator moves at least one arm next. Chunks are cut only when asked for."""
 
-    def __init__(self, episodes: Sequence[Episode], arms: Sequence[str], codec: ActionCodec, steps: int) -> None:
+    def __init__(
+        self, episodes: Sequence[Episode], arms: Sequence[str], codec: ActionCodec, steps: int, every: int = 1
+    ) -> None:
+        """Of each episode's samples, one in `every` is taken. Its chunk still has every step."""
         self.codec, self.steps = codec, steps
         tracks = [[episode.arms[name] for name in arms] for episode in episodes]
         reaches = [np.stack([_demonstrated_ahead(arm.commander) for arm in track], 1) for track in tracks]
-        self.episode_steps = [np.flatnonzero(reach.any(1)) for reach in reaches]
+        self.episode_steps = [np.flatnonzero(reach.any(1))[::every] for reach in reaches]
         # These run through all the episodes' steps, and `_rows` picks the samples from them.
         self._reach = np.concatenate(reaches)
         self._poses = np.concatenate([np.stack([arm.setpoint_pose for arm in track], 1) for track in tracks])
         self._jaws = np.concatenate([np.stack([arm.setpoint_jaw for arm in track], 1) for track in tracks])
-        self._rows = np.flatnonzero(self._reach.any(1))
+        starts = np.cumsum([0, *map(len, reaches)])
+        self._rows = np.concatenate([start + rows for start, rows in zip(starts, self.episode_steps, strict=False)])
         self.states = np.concatenate([arm_state(track) for track in tracks])[self._rows]
 
     def __len__(self) -> int:

@@ -59,8 +59,8 @@ def train_policy(settings: PolicyTraining) -> dict[str, Any]:
 
     codec, chunk_steps = CODECS[settings.codec], settings.steps_per_chunk(demos.rate_hz)
     episodes = demos.training + demos.validation
-    training = Samples(demos.training, demos.arms, codec, chunk_steps)
-    samples = Samples(episodes, demos.arms, codec, chunk_steps)  # The training samples come first.
+    training = Samples(demos.training, demos.arms, codec, chunk_steps, settings.sample_every)
+    samples = Samples(episodes, demos.arms, codec, chunk_steps, settings.sample_every)  # Training samples come first.
     note(
         f"{len(training)} samples at {demos.rate_hz:g} Hz from {len(demos.training)} episodes to train on; "
         f"{len(samples) - len(training)} from {len(demos.validation)} held out."
