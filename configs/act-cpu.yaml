@@ -1,22 +1,22 @@
-# ACT for a CPU, with sst-compact's images, rate, chunk and optimiser. Sized by reasoning, not tuned.
+# ACT for a CPU, with sst-compact's rate, chunk and optimiser. Tuned for 20 minutes of one core.
 trains: policy
-size: [144, 256]
+size: [64, 128]
 rate_hz: 10
 chunk_s: 1.2
 codec: step-delta
 model:
   kind: act
   width: 128
-  feed_forward: 512
+  feed_forward: 256
   heads: 4
   encoder_layers: 2
   layers: 2
   style_layers: 1
   dropout: 0.0
-  vision: {stages: 3, frozen_stages: 1}
+  vision: {stages: 2, frozen_stages: 1}
 steps: 4000
-batch_size: 16
+batch_size: 8
 optimiser: muon
-lr: 1.0e-3
+lr: 2.0e-3
 schedule: cosine
 save_every: 1000

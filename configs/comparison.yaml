@@ -4,12 +4,15 @@ episodes: 50
 seed: 1000
 minutes: 20
 long_minutes: 90
+one_core: true
 remark: >-
   Equal time favours SST, whose backbone is frozen and was pre-trained on this renderer, so read it beside the samples
   seen and the longer runs. Only SRT reads wrist cameras.
 rows:
-  - {name: sst-compact, config: sst-compact, tasks: &all [peg, peg-wide, knot, gallbladder]}
-  - {name: act, config: act-cpu, tasks: *all}
+  - {name: sst-compact, config: sst-compact, tasks: [peg, peg-wide]}
+  # These demonstrations are twice as long, and caching every frame would take most of the time.
+  - {name: sst-compact, config: sst-compact, tasks: [knot, gallbladder], sample_every: 2}
+  - {name: act, config: act-cpu, tasks: &all [peg, peg-wide, knot, gallbladder]}
   - {name: diffusion, config: diffusion-cpu, tasks: *all}
   - {name: srt, config: srt-cpu, tasks: [peg, peg-wide]}
 

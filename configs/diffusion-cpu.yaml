@@ -1,6 +1,6 @@
-# Diffusion Policy for a CPU, with sst-compact's images, rate, chunk and optimiser. Sized by reasoning, not tuned.
+# Diffusion Policy for a CPU, with sst-compact's rate, chunk and optimiser. Tuned for 20 minutes of one core.
 trains: policy
-size: [144, 256]
+size: [64, 128]
 rate_hz: 10
 chunk_s: 1.2
 codec: step-delta
@@ -8,14 +8,15 @@ model:
   kind: diffusion
   widths: [64, 128]
   observed_steps: 1
+  spatial_points: 64
   sampler: ddim
   sampling_steps: 10
   target: sample
-  vision: {stages: 3, frozen_stages: 1}
+  vision: {stages: 2, frozen_stages: 1}
 steps: 4000
 batch_size: 16
 optimiser: muon
-lr: 1.0e-3
+lr: 3.0e-3
 schedule: cosine
 ema: 0.99
 ema_power: 0.75

@@ -38,8 +38,13 @@ def _exit_with_parent() -> None:
         os._exit(1)
 
 
-def map_jobs(job: Callable[[T], R], items: Sequence[T], description: str, workers: int | None) -> Iterator[R]:
-    """Each item's result, in order. One worker means this process; None means one a core."""
+def map_jobs(
+    job: Callable[[T], R], items: Sequence[T], description: str, workers: int | None, lengthy: bool = False
+) -> Iterator[R]:
+    """Each item's result, in order. One worker means this process; None means one a core.
+
+    After an error or Ctrl-C, the jobs that have begun may finish, unless they are `lengthy`.
+    """
     if workers is None:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         workers = min(cores, _MOST_BY_DEFAULT)
@@ -48,9 +53,14 @@ def map_jobs(job: Callable[[T], R], items: Sequence[T], description: str, worker
     if min(workers, len(items)) <= 1:
         yield from progress(map(job, items), description, len(items))
         return
+    others = set(multiprocessing.active_children())
     pool = ProcessPoolExecutor(min(workers, len(items)), multiprocessing.get_context("spawn"), _start_worker)
     try:
         yield from progress(in_order(pool, job, items, _QUEUED * workers), description, len(items))
+    except BaseException:
+        for worker in set(multiprocessing.active_children()) - others if lengthy else ():
+            worker.terminate()
+        raise
     finally:
         pool.shutdown(cancel_futures=True)
 

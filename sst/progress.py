@@ -1,5 +1,6 @@
 """Notes and progress bars, on stderr."""
 
+import multiprocessing
 import os
 from collections.abc import Iterable, Iterator
 from time import monotonic
@@ -19,8 +20,8 @@ def note(message: str) -> None:
 
 
 def progress(items: Iterable[T], description: str, total: int) -> Iterator[T]:
-    """A live bar in a terminal; in a log file, a line every half minute."""
-    if _console.is_terminal:
+    """A live bar in a terminal; in a log file, or from a worker, a line every half minute."""
+    if _console.is_terminal and not multiprocessing.parent_process():
         yield from track(items, description, total, console=_console)
         return
     start = shown = monotonic()

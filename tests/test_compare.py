@@ -11,6 +11,8 @@ import av
 import numpy as np
 import pytest
 from filelock import FileLock
+from safetensors.torch import load_file
+from torch.testing import assert_close
 
 pytest.importorskip("mujoco", reason="the simulator needs Python 3.11")
 
@@ -155,6 +157,19 @@ def test_the_table_trains_every_row_on_the_same_demonstrations_once(table, run_j
     assert "other settings" in refusal(main, *command, "--demonstrations", 2)
 
 
+def test_chosen_rows_train_side_by_side_as_they_would_alone(table, tmp_path, run_json):
+    twin = "  {name: twin, config: sst-compact, tasks: [peg], steps: 2, batch_size: 3},\n"
+    (tmp_path / "plan.yaml").write_text(PLAN.replace("rows: [\n", f"one_core: true, rows: [\n{twin}"))
+    out = tmp_path / "out"
+    flags = ("--config", tmp_path / "plan.yaml", "--task", "peg", "--row", "twin", "ours", "--workers", 2)
+    result = run_json(main, "table", *flags, "--out", out)
+    assert [cell["name"] for cell in result["cells"]] == ["expert", "twin", "ours"]
+    assert "Each run had one core" in result["remark"] and not (out / "runs/peg/srt").exists()
+    alone = load_file(table[1] / "runs/peg/ours/model.safetensors")
+    for name in ("twin", "ours"):
+        assert_close(load_file(out / "runs/peg" / name / "model.safetensors"), alone, atol=1e-3, rtol=0)
+
+
 @pytest.mark.parametrize("config", ["comparison", "comparison-paper"])
 def test_the_presets_give_every_method_the_same_time(config, tmp_path):
     plan = read_plan(config, tmp_path, {"minutes": 3, "long_minutes": 5})
@@ -175,6 +190,7 @@ def test_a_faulty_table_is_refused_before_any_work(tmp_path, refusal):
     assert "needs a fine-tuned MASt3R" in refused("--config", "comparison-paper")
     assert "`minutes` must be positive" in refused("--minutes", 0)
     assert "no row for the task peg-wide" in refused("--task", "peg-wide")
+    assert "No row is called srt in knot. There are ours." in refused("--task", "knot", "--row", "srt")
     assert "cannot be read as YAML" in refused(old="]}")
     assert "needs `rows`" in refused(old="rows", new="lines")
     assert "row 2: The setting `name`" in refused(old="name: srt", new="name: ../srt")

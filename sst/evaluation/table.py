@@ -3,8 +3,11 @@
 import shutil
 from collections.abc import Sequence
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
+
+import torch
 
 from robot.errors import InputError
 from sst.claims import claim_folder
@@ -13,6 +16,7 @@ from sst.evaluation.comparison import Cell, compare
 from sst.evaluation.table_plan import Plan
 from sst.evaluation.trials import EXPERT
 from sst.geometry_files import load_geometry
+from sst.parallel import map_jobs
 from sst.progress import note
 from sst.settings import PolicyTraining
 from sst.training.policy import describe_policy, train_policy
@@ -22,28 +26,29 @@ _DEMONSTRATIONS_SEED = 0
 
 
 def make_table(
-    plan: Plan, out: Path, tasks: Sequence[str], geometry: str | None, workers: int | None
+    plan: Plan, out: Path, tasks: Sequence[str], rows: Sequence[str], geometry: str | None, workers: int | None
 ) -> dict[str, Any]:
-    """For `tasks`, or else all the plan's. The reports are brought up to date after each task."""
-    if unknown := set(tasks) - plan.runs.keys():
-        raise InputError(f"The table has no row for the task {min(unknown)}. Its tasks are {', '.join(plan.runs)}.")
-    budget = plan.budget
+    """For `tasks` and `rows`, or else all the plan's."""
+    budget, chosen = plan.budget, plan.choose(tasks, rows)
     runs, digest = _with_geometry(plan, geometry)
     remark = (
         f"Every policy of a task learned from the same {budget.demonstrations} demonstrations, in one training run, "
-        f"whose time includes reading and caching. {budget.remark}"
+        f"whose time includes reading and caching. {'Each run had one core. ' * budget.one_core}{budget.remark}"
     ).strip()
     with claim_folder(out, "table", asdict(budget) | {"rows": plan.rows, "geometry": digest}):
-        for task in tasks or runs:
-            unfinished = [run for run in runs[task].values() if not is_finished(run.out)]
-            if unfinished:
-                data, wrists = unfinished[0].data, any(run.model.reads_wrists for run in runs[task].values())
+        cells, unfinished = [], []
+        for task, names in chosen.items():
+            lacking = [runs[task][name] for name in names if not is_finished(runs[task][name].out)]
+            if lacking:
+                data, wrists = lacking[0].data, any(run.model.reads_wrists for run in runs[task].values())
                 collect(data, task, budget.demonstrations, _DEMONSTRATIONS_SEED, workers, wrist_cameras=wrists)
-            for run in unfinished:
-                _train(run)
-            cells = [Cell(EXPERT, EXPERT, task), *(Cell(name, str(run.out), task) for name, run in runs[task].items())]
-            result = compare(cells, out / "comparison", budget.episodes, budget.seed, workers, remark)
-    return result
+            unfinished += lacking
+            cells += [Cell(EXPERT, EXPERT, task), *(Cell(name, str(runs[task][name].out), task) for name in names)]
+        unfinished.sort(key=lambda run: -(run.minutes or 0))  # So that no core is left alone with a long run.
+        train, together = partial(_train, budget.one_core), workers if budget.one_core else 1
+        for summary in map_jobs(train, unfinished, "Runs", together, lengthy=True):
+            note(summary)
+        return compare(cells, out / "comparison", budget.episodes, budget.seed, workers, remark)
 
 
 def _with_geometry(plan: Plan, geometry: str | None) -> tuple[dict[str, dict[str, PolicyTraining]], str | None]:
@@ -68,10 +73,16 @@ def _with_geometry(plan: Plan, geometry: str | None) -> tuple[dict[str, dict[str
     return runs, loaded.digest if loaded else None
 
 
-def _train(run: PolicyTraining) -> None:
+def _train(one_core: bool, run: PolicyTraining) -> str:
     note(f"Training {run.out}")
     cache = run.out / "cache"
     if not (run.out / RESUME).exists():
         shutil.rmtree(cache, ignore_errors=True)  # The clock starts afresh, so this would have cost the run nothing.
-    note(describe_policy(train_policy(run)))
+    cores = torch.get_num_threads()
+    torch.set_num_threads(1 if one_core else cores)
+    try:
+        result = train_policy(run)
+    finally:
+        torch.set_num_threads(cores)
     shutil.rmtree(cache, ignore_errors=True)
+    return describe_policy(result)

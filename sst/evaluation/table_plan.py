@@ -1,7 +1,7 @@
 """What `sst-eval table` trains and tries: a preset or a YAML file, then flags."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from importlib.resources import files
 from pathlib import Path
@@ -26,6 +26,7 @@ class Budget:
     seed: int  # Of the trials.
     minutes: float
     long_minutes: float
+    one_core: bool = False  # Whether each run has one core, so that several train at once. Otherwise it has all.
     remark: str = ""
 
     def __post_init__(self) -> None:
@@ -53,6 +54,17 @@ class Plan:
     budget: Budget
     runs: dict[str, dict[str, PolicyTraining]]  # By task, then by row.
     rows: list[dict[str, Any]]  # As they were written.
+
+    def choose(self, tasks: Sequence[str], names: Sequence[str]) -> dict[str, list[str]]:
+        """The names of rows, by task. To give none of either is to take all."""
+        if unknown := set(tasks) - self.runs.keys():
+            raise InputError(f"The table has no row for the task {min(unknown)}. Its tasks are {', '.join(self.runs)}.")
+        runs = {task: self.runs[task] for task in tasks or self.runs}
+        known = dict.fromkeys(name for rows in runs.values() for name in rows)
+        if unknown := set(names) - known.keys():
+            raise InputError(f"No row is called {min(unknown)} in {', '.join(runs)}. There are {', '.join(known)}.")
+        chosen = {task: [name for name in rows if name in (names or known)] for task, rows in runs.items()}
+        return {task: rows for task, rows in chosen.items() if rows}
 
 
 def read_plan(config: str, out: Path, flags: Mapping[str, Any]) -> Plan:

@@ -12,7 +12,7 @@ _BUDGET = ("demonstrations", "episodes", "seed", "minutes", "long_minutes")
 class Command:
     """Reproduce the whole comparison in simulation: collect, train every method for the same time, and compare.
 
-    By default it trains for about 11 hours. The same command again carries on from where it was stopped.
+    By default it takes about 7 hours on two cores. The same command again carries on from where it was stopped.
     """
 
     out: Path = Path("runs", "table")
@@ -21,6 +21,8 @@ class Command:
     """comparison (for a CPU), comparison-paper (the paper's sizes, for a GPU) or a YAML file. Flags override it."""
     task: tuple[str, ...] = ()
     """Do only these tasks now. Later commands add the others."""
+    row: tuple[str, ...] = ()
+    """Likewise, only the rows with these names."""
     geometry: str | None = None
     """The geometry model of SST's rows. comparison-paper needs a fine-tuned MASt3R."""
     demonstrations: int | None = None
@@ -43,5 +45,5 @@ class Command:
 
         flags = {name: getattr(self, name) for name in _BUDGET if getattr(self, name) is not None}
         plan = read_plan(self.config, self.out, flags)
-        result = make_table(plan, self.out, self.task, self.geometry, self.workers)
+        result = make_table(plan, self.out, self.task, self.row, self.geometry, self.workers)
         show_result(result, summarise(result), self.json)
