@@ -10,18 +10,28 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
-from robot.errors import InputError
+from robot.errors import MALFORMED, InputError
 from sst.files import atomic
 
 WEIGHTS = "model.safetensors"
 
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = None) -> None:
+    with writing_tensors(path, tensors, metadata):
+        pass
+
+
+@contextmanager
+def writing_tensors(
+    path: Path, tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = None
+) -> Iterator[Path]:
+    """A temporary file with the tensors, which becomes `path` if the block ends well."""
     with atomic(path) as partial:
         try:
             save_file({name: x.detach().cpu().contiguous() for name, x in tensors.items()}, partial, metadata)
         except SafetensorError as error:
             raise InputError(f"{path} cannot be written ({error}). Check the disk's free space.") from None
+        yield partial
 
 
 @contextmanager
@@ -29,7 +39,7 @@ def reading(path: Path) -> Iterator[None]:
     """Reports whatever goes wrong in making sense of `path` as damage to it."""
     try:
         yield
-    except (SafetensorError, FileNotFoundError, LookupError, ValueError, TypeError, RuntimeError) as error:
+    except (*MALFORMED, SafetensorError, FileNotFoundError, RuntimeError) as error:
         cause = " ".join(f"{type(error).__name__}: {error}".split())
         raise InputError(f"{path} is missing or damaged ({cause:.200}). Restore it, or train again.") from None
 

@@ -6,12 +6,10 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any, ClassVar, Literal, TypeVar
 
-import yaml
-
 from policies.settings import CompactSettings, PolicySettings, SSTSettings, require, require_positive
 from robot.errors import InputError
 from sst.data.reading import ReadSettings, Select
-from sst.typed import build
+from sst.typed import build, parse_yaml
 
 MAX_SIDE = 2048
 MAX_CHUNK_STEPS = 1000
@@ -194,10 +192,7 @@ def read_config(kind: type[RunSettings], config: str | None) -> dict[str, Any]:
         return presets[config] | {"config": config}
     if not Path(config).is_file():
         raise _unknown_preset(config, kind, "is neither a file nor a preset")
-    try:
-        values = yaml.safe_load(Path(config).read_bytes()) or {}
-    except yaml.YAMLError as error:
-        raise InputError(f"{config} is not valid YAML: {error}") from None
+    values = parse_yaml(Path(config).read_bytes(), config) or {}
     if not isinstance(values, dict) or values.pop("trains", kind.trains) != kind.trains:
         raise InputError(f"{config} must hold `name: value` settings for `sst-train {kind.trains}`.")
     base = str(values.get("config", kind.default_preset))
@@ -208,7 +203,7 @@ def read_config(kind: type[RunSettings], config: str | None) -> dict[str, Any]:
 
 def _presets(trains: str) -> dict[str, dict[str, Any]]:
     found = (file for file in files("configs").iterdir() if file.name.endswith(".yaml"))
-    presets = {file.name.removesuffix(".yaml"): yaml.safe_load(file.read_bytes()) for file in found}
+    presets = {file.name.removesuffix(".yaml"): parse_yaml(file.read_bytes(), file) for file in found}
     return {name: values for name, values in sorted(presets.items()) if values.pop("trains", None) == trains}
 
 

@@ -6,6 +6,8 @@ from pathlib import Path
 from types import NoneType
 from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
+import yaml
+
 from robot.errors import InputError
 
 T = TypeVar("T")
@@ -13,6 +15,13 @@ T = TypeVar("T")
 _WORDS = {int: "a whole number", float: "a number", bool: "true or false", str: "text", Path: "a path"}
 # YAML reads 1e-4 as text.
 _ACCEPTED: dict[type, tuple[type, ...]] = {float: (int, float, str), Path: (str, type(Path()))}
+
+
+def parse_yaml(content: bytes, source: object) -> Any:
+    try:
+        return yaml.safe_load(content)
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        raise InputError(f"{source} is not valid YAML: {error}") from None
 
 
 def build(kind: type[T], values: Any, source: object) -> T:

@@ -191,7 +191,7 @@ def test_a_faulty_table_is_refused_before_any_work(tmp_path, refusal):
     assert "`minutes` must be positive" in refused("--minutes", 0)
     assert "no row for the task peg-wide" in refused("--task", "peg-wide")
     assert "No row is called srt in knot. There are ours." in refused("--task", "knot", "--row", "srt")
-    assert "cannot be read as YAML" in refused(old="]}")
+    assert "is not valid YAML" in refused(old="]}")
     assert "needs `rows`" in refused(old="rows", new="lines")
     assert "row 2: The setting `name`" in refused(old="name: srt", new="name: ../srt")
     assert "row 2: peg already has a row called ours" in refused(old="name: srt", new="name: ours")

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from robot.camera import Size, StereoCalibration
-from robot.errors import InputError
+from robot.errors import MALFORMED, InputError
 from robot.observation import LEFT, RIGHT
 from surgical3d.stereo_pair import StoredPair, ToolLabel
 
@@ -59,7 +59,7 @@ def read_pair(folder: Path) -> StoredPair:
             raise InputError(f"{path} has format version {description['version']}, which is newer. Upgrade SST.")
         calibration, metric = StereoCalibration.from_json(description["calibration"]), bool(description["metric"])
         tools = None if description["tools"] is None else tuple(_tool(**tool) for tool in description["tools"])
-    except (FileNotFoundError, ValueError, KeyError, TypeError) as error:
+    except (*MALFORMED, FileNotFoundError) as error:
         raise InputError(f"{path} is missing or damaged ({error!r}). Delete the pair's folder.") from None
 
     def read(prefix: str, mode: int) -> np.ndarray:

@@ -6,23 +6,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from time import monotonic, sleep
 
-import yaml
-
 from robot.dvrk.real_time import prepare_process
 from robot.dvrk.rig import Rig
 from robot.dvrk.transport import Transport, open_transport
-from robot.errors import InputError
 from robot.interfaces import Clock
 from sst.dvrk.terminal import Terminal
-from sst.typed import build
+from sst.typed import build, parse_yaml
 
 
 def load_rig(path: Path | None) -> Rig:
     """What the file leaves out keeps its default."""
-    try:
-        values = yaml.safe_load(path.read_bytes()) if path else None
-    except yaml.YAMLError as error:
-        raise InputError(f"{path} is not valid YAML: {error}") from None
+    values = parse_yaml(path.read_bytes(), path) if path else None
     return build(Rig, {} if values is None else values, path)
 
 

@@ -7,13 +7,11 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from policies.settings import require, require_positive
 from robot.errors import InputError
 from sst.evaluation.trials import EXPERT
 from sst.settings import PolicyTraining, load_settings
-from sst.typed import build
+from sst.typed import build, parse_yaml
 from surgical3d.tasks import find_task
 
 _PRESETS = ("comparison", "comparison-paper")
@@ -72,10 +70,7 @@ def read_plan(config: str, out: Path, flags: Mapping[str, Any]) -> Plan:
     source = files("configs") / f"{config}.yaml" if config in _PRESETS else Path(config)
     if not source.is_file():
         raise InputError(f"{config} is neither a file nor one of the presets {' and '.join(_PRESETS)}.")
-    try:
-        values = yaml.safe_load(source.read_bytes())
-    except yaml.YAMLError as error:
-        raise InputError(f"{config} cannot be read as YAML: {error}") from None
+    values = parse_yaml(source.read_bytes(), config)
     rows = values.pop("rows", None) if isinstance(values, dict) else None
     if not (rows and isinstance(rows, list) and all(isinstance(row, dict) for row in rows)):
         raise InputError(f"{config} needs `rows`: a list, each with a name, a config and tasks.")

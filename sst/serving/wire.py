@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from robot.errors import InputError
+from robot.errors import MALFORMED, InputError
 
 MAGIC, VERSION = b"SSTP", 1
 PREFIX = struct.Struct("!4sHII")  # The magic, the version, and the bytes of the header and of the arrays.
@@ -86,7 +86,7 @@ def understanding() -> Iterator[None]:
     """Reports whatever goes wrong in making sense of a message as the sender's fault."""
     try:
         yield
-    except (LookupError, ValueError, TypeError, AttributeError, OverflowError, RecursionError, InputError) as error:
+    except (*MALFORMED, InputError) as error:
         raise LinkError(f"sent a malformed message ({_printable(str(error)):.200})") from None
 
 

@@ -13,7 +13,7 @@ from PIL import ExifTags, Image
 
 from policies.pose.skeleton import State
 from robot.camera import Size
-from robot.errors import InputError
+from robot.errors import MALFORMED, InputError
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp")
 MAX_SIDE = 8192
@@ -86,7 +86,7 @@ def understood_as(format_: str, source: object) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except (LookupError, ValueError, TypeError, AttributeError, OverflowError, yaml.YAMLError) as error:
+    except (*MALFORMED, yaml.YAMLError) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else " ".join(str(error).split())
         raise InputError(f"{source} is not valid {format_}: {cause:.300}. Correct it, or export it again.") from None
 

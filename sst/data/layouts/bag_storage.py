@@ -18,7 +18,7 @@ import numpy as np
 import yaml
 
 from robot.episode_notices import RecordingError
-from robot.errors import InputError
+from robot.errors import MALFORMED, InputError
 
 METADATA = "metadata.yaml"
 _ROS1 = (".bag", ".bag.active")
@@ -51,7 +51,7 @@ def storage_files(bag: Path) -> list[Path]:
     try:
         names = yaml.load((bag / METADATA).read_bytes(), yaml.BaseLoader)[_ROOT]["relative_file_paths"]
         files = [bag / Path(name).name for name in names]
-    except (yaml.YAMLError, KeyError, TypeError) as error:
+    except (*MALFORMED, yaml.YAMLError) as error:
         raise RecordingError(
             f"{bag / METADATA} is damaged or lists no files ({' '.join(str(error).split())[:200]}). "
             "Copy it again, or write a new one with `ros2 bag reindex`."
