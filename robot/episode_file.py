@@ -13,7 +13,7 @@ import numpy as np
 
 from robot.camera import StereoCalibration
 from robot.episode import MAX_STEPS, ArmTrack, CameraTrack, Episode, EpisodeInfo, Hold, check_episode
-from robot.episode_hdf5 import open_hdf5, refuse_links
+from robot.episode_hdf5 import new_hdf5, open_hdf5, refuse_links
 from robot.episode_notices import Notice
 from robot.errors import InputError
 from robot.frames import pose_from_xyz_xyzw, xyz_xyzw_from_pose
@@ -117,7 +117,7 @@ class EpisodeWriter:
 
 def write_episode(path: Path, episode: Episode, attributes: Mapping[str, str] | None = None) -> None:
     """A whole episode at once, with its frames' bytes as they are. Unlike a recording, it is useless if cut short."""
-    with h5py.File(path, "w", libver=("v110", "v110"), rdcc_nbytes=0) as file:
+    with new_hdf5(path) as file:
         file.attrs.update(_attributes(episode.info) | dict(attributes or {}))
         file["success"] = np.int8(-1 if episode.info.success is None else episode.info.success)
         file["holds"] = np.array([(hold.time, hold.reason) for hold in episode.holds], _HOLD)

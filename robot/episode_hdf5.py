@@ -1,8 +1,10 @@
-"""Opening an episode's HDF5 file, ours or another recorder's."""
+"""Opening or making an episode's HDF5 file, ours or another recorder's."""
 
+import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import h5py
 
@@ -28,6 +30,40 @@ def open_hdf5(path: Path, what: str = "an SST episode") -> Iterator[h5py.File]:
             f"{path} is truncated, damaged or not {what} ({error}). "
             "Copy it again from its source, or move it out of the dataset."
         ) from error
+
+
+class _Forbearing(io.FileIO):
+    """Keeps its first failure to itself. HDF5 cannot close a file cleanly once it has met one."""
+
+    failure: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        rest = memoryview(data)
+        try:
+            while rest and not self.failure:
+                rest = rest[super().write(rest) :]
+        except OSError as error:
+            self.failure = error
+        return len(data)
+
+    def truncate(self, size: int | None = None) -> int:
+        try:
+            super().truncate(size)
+        except OSError as error:
+            self.failure = self.failure or error
+        return size or 0
+
+
+@contextmanager
+def new_hdf5(path: Path) -> Iterator[h5py.File]:
+    """A full disk is one `OSError`, when the block ends."""
+    with _Forbearing(path, "w+") as disk:
+        try:
+            with h5py.File(disk, "w", libver=("v110", "v110"), rdcc_nbytes=0) as file:
+                yield file
+        finally:
+            if disk.failure:
+                raise disk.failure
 
 
 def refuse_links(file: h5py.File, path: Path) -> None:

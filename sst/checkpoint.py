@@ -26,7 +26,7 @@ from sst.data.statistics import Scaling
 from sst.files import atomic, file_digest, write_json
 from sst.geometry_files import LoadedGeometry, load_geometry, save_geometry
 from sst.instruments.tokens import Instruments, load_instruments
-from sst.model_files import WEIGHTS, load_weights, read_json, reading, write_tensors
+from sst.model_files import WEIGHTS, load_weights, read_json, reading, writing_tensors
 from sst.serving.description import PolicyDescription
 from sst.training.run_folder import check_saved
 from sst.typed import build
@@ -122,10 +122,8 @@ def save_checkpoint(checkpoint: Checkpoint, geometry: LoadedGeometry | None) -> 
     for eye, name in START_IMAGES.items():
         with atomic(run / name) as partial:
             partial.write_bytes(encode_jpeg(checkpoint.start_images[eye]))
-    write_tensors(run / WEIGHTS, checkpoint.policy.state_dict())
     description = {
         "version": VERSION,
-        "sha256": file_digest(run / WEIGHTS),
         "geometry": reference,
         "keypoints": instruments and {"sha256": instruments.digest, "bearings": dict(instruments.bearings)},
         "codec": checkpoint.codec,
@@ -142,7 +140,9 @@ def save_checkpoint(checkpoint: Checkpoint, geometry: LoadedGeometry | None) -> 
         "settings": checkpoint.settings,
         "training_episodes": sorted(checkpoint.fingerprints),
     }
-    write_json(run / DESCRIPTION, description)
+    # Neither replaces the last save's until both are written, so that a full disk cannot part them.
+    with writing_tensors(run / WEIGHTS, checkpoint.policy.state_dict()) as weights:
+        write_json(run / DESCRIPTION, {"sha256": file_digest(weights)} | description)
 
 
 def _keep_geometry(geometry: LoadedGeometry, run: Path) -> dict[str, Any]:

@@ -9,17 +9,14 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from robot.errors import InputError
-from sst.files import check_empty, write_json
+from sst.files import begin_folder
 
 
 @contextmanager
 def claim_folder(out: Path, kind: str, settings: Mapping[str, Any]) -> Iterator[None]:
     """`out` must be new, or hold a `kind` of work with these very settings, which `<kind>.json` records."""
     record = out / f"{kind}.json"
-    if not record.exists():
-        check_empty(out)
-        out.mkdir(parents=True, exist_ok=True)
-        write_json(record, settings)
+    begin_folder(record, settings)
     try:
         recorded = json.loads(record.read_bytes())
     except ValueError:

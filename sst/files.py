@@ -16,10 +16,24 @@ def check_empty(out: Path) -> None:
         raise InputError(f"{out} already holds something. Give --out a new or empty folder.")
 
 
+def begin_folder(record: Path, values: Mapping[str, Any]) -> None:
+    """Unless `record` exists, it becomes the first file of a new or empty folder."""
+    if not record.exists():
+        if record.parent.is_dir():
+            _partial(record).unlink(missing_ok=True)  # Left by a command that was killed just here.
+        check_empty(record.parent)
+        record.parent.mkdir(parents=True, exist_ok=True)
+        write_json(record, values)
+
+
+def _partial(path: Path) -> Path:
+    return path.with_name(f".{path.name}.partial")
+
+
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """A temporary path, which becomes `path` if the block ends well."""
-    partial = path.with_name(f".{path.name}.partial")
+    partial = _partial(path)
     try:
         partial.unlink(missing_ok=True)
         partial.touch()
@@ -29,6 +43,10 @@ def atomic(path: Path) -> Iterator[Path]:
         with partial.open("rb+") as file:
             os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:
+        if error.errno and not error.filename:  # As when the disk is full.
+            error.filename = str(path)
+        raise
     finally:
         partial.unlink(missing_ok=True)
 

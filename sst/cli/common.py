@@ -3,6 +3,7 @@
 import json
 import pkgutil
 import sys
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from importlib import import_module
@@ -36,6 +37,16 @@ Workers = Annotated[int | None, tyro.conf.arg(help="Processes to work in. None i
 
 @contextmanager
 def user_errors() -> Iterator[None]:
+    usual = threading.excepthook
+
+    def from_thread(ended: threading.ExceptHookArgs) -> None:
+        """TensorBoard writes in a thread, which may be the first to meet a full disk."""
+        if isinstance(ended.exc_value, OSError):
+            print(f"error: {ended.exc_value}", file=sys.stderr)
+        else:
+            usual(ended)
+
+    threading.excepthook = from_thread
     try:
         yield
     except (InputError, OSError) as error:
@@ -43,6 +54,8 @@ def user_errors() -> Iterator[None]:
         raise SystemExit(2) from None
     except KeyboardInterrupt:
         raise SystemExit(130) from None
+    finally:
+        threading.excepthook = usual
 
 
 def show_result(result: Mapping[str, Any], summary: str, as_json: bool) -> None:

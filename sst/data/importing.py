@@ -22,7 +22,7 @@ from sst.data.conversion import Conversion
 from sst.data.episodes import Refused, all_layouts, find_sources, read_one, read_source, refused, show_notices, usable
 from sst.data.reading import ReadSettings
 from sst.data.selection import Selection, labels_of
-from sst.files import atomic, check_empty, file_digest, write_json
+from sst.files import atomic, begin_folder, file_digest, write_json
 from sst.parallel import map_jobs
 
 RECIPE = "import.json"
@@ -55,10 +55,7 @@ def import_episodes(
     recipe = asdict(conversion) | {"calibration": sorted(map(file_digest, conversion.calibration))}
     recipe |= {f"read.{name}": value for name, value in asdict(read).items()}
     jobs = list(importer.jobs())
-    if not (out / RECIPE).exists():
-        check_empty(out)
-        out.mkdir(parents=True, exist_ok=True)
-        write_json(out / RECIPE, recipe)
+    begin_folder(out / RECIPE, recipe)
     try:
         with FileLock(out / ".lock", blocking=False):
             _claim(out, recipe)
