@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import tyro
+from training_data import write_episode
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -42,7 +43,7 @@ def parse(monkeypatch):
 
 def commands(text):
     for language, block in FENCED.findall(text):
-        for line in block.replace("\\\n", " ").splitlines() if language == "bash" else ():
+        for line in block.replace("\\\n", " ").splitlines() if language in ("bash", "sh") else ():
             words = shlex.split(line.replace("$SLURM_ARRAY_TASK_ID", "0"), comments=True)
             words = shlex.split(words[-1]) if "--wrap" in words else words
             start = next((i for i, word in enumerate(words) if PROGRAM.fullmatch(word)), None)
@@ -67,6 +68,16 @@ def test_an_unknown_flag_would_be_noticed(parse):
     for words in (["sst-demo"], ["sst-data", "check", "demos"], ["sst-train", "policy", "--data", "a", "--out", "b"]):
         with pytest.raises(SystemExit):
             parse(*words, "--unheard-of")
+
+
+def test_the_python_examples_run(tmp_path, monkeypatch):
+    for number in range(2):
+        write_episode(tmp_path / "demos" / f"{number}.h5", number, steps=5)
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for _, block in FENCED.findall((ROOT / "docs" / "python.md").read_text("utf-8")):
+        exec(block, names)
+    assert (names["result"]["steps"], names["poses"].shape, names["outcome"].steps) == (2, (12, 4, 4), 4)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
