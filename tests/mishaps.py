@@ -11,6 +11,7 @@ import shutil
 import signal
 import sys
 import traceback
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 
@@ -62,7 +63,7 @@ def expect(codes, out, mishap=lambda: None):
     code, said = run(out, mishap)
     if (code not in codes and "holds a finished run" not in said) or "Traceback" in said:
         sys.exit(f"{out} ended with {code}:\n{said}")
-    return said
+    return code, said
 
 
 if __name__ == "__main__":
@@ -71,11 +72,13 @@ if __name__ == "__main__":
     for module in IMPORTS[words[0]]:
         import_module(module)
     unbroken = folder / "unbroken"
-    changes = expect({0}, unbroken, lambda: at_each_change(unbroken, lambda: os.write(2, b"\0"))).count("\0")
-    for name, mishap, codes in (("killed", kill, {-signal.SIGKILL}), ("full", fill, {0, 2})):
+    changes = expect({0}, unbroken, lambda: at_each_change(unbroken, lambda: os.write(2, b"\0")))[1].count("\0")
+    for name, mishap, code in (("killed", kill, -signal.SIGKILL), ("full", fill, 2)):
+        codes = set()  # A mishap can come too late to matter.
         for after in random.Random(name).sample(range(changes), min(count, changes)):
             out = folder / f"{name}-{after}"
-            expect(codes, out, lambda: mishap(out, after))  # noqa: B023
+            codes.add(expect({0, code}, out, partial(mishap, out, after))[0])
             if out.exists():
                 shutil.copytree(out, f"{out}-stopped")
             expect({0}, out)
+        assert code in codes, f"No run was {name}."
