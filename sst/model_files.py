@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import cv2
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
@@ -39,7 +40,7 @@ def reading(path: Path) -> Iterator[None]:
     """Reports whatever goes wrong in making sense of `path` as damage to it."""
     try:
         yield
-    except (*MALFORMED, SafetensorError, FileNotFoundError, RuntimeError) as error:
+    except (*MALFORMED, SafetensorError, FileNotFoundError, RuntimeError, cv2.error) as error:
         cause = " ".join(f"{type(error).__name__}: {error}".split())
         raise InputError(f"{path} is missing or damaged ({cause:.200}). Restore it, or train again.") from None
 

@@ -28,7 +28,7 @@ from sst.data.reading import ReadSettings
 from sst.dvrk.station import load_rig
 
 TRIES = int(os.environ.get("SST_FUZZ", "8"))
-FINDINGS = {"dvrk-data": [223], "policy": [70, 212], "rig": [88]}  # Seeds that have ended in a traceback.
+FINDINGS = {"dvrk-data": [223], "policy": [70, 212, 293], "rig": [88]}  # Seeds that have ended in a traceback.
 TESTS = Path(__file__).parent
 TEXT = {".json", ".jsonl", ".yaml", ".yml", ".xml", ".ini", ".txt", ".csv"}
 NASTY = [b"", b"0", b"-1", b"1e999", b"NaN", b"null", b"true", b"[]", b"{}", b'""', b'"x"', b"[[1]]", b"0.5", b"9" * 30]
