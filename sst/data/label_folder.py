@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from robot.errors import InputError
+from robot.errors import MALFORMED, InputError
 from sst.data.pair_files import write_pair
 from sst.files import atomic, check_empty, write_json
 from surgical3d.stereo_pair import StoredPair
@@ -32,7 +32,7 @@ class LabelFolder:
             earlier = json.loads((folder / _ORIGIN).read_bytes())
             changed = [name for name, value in recipe.items() if earlier[name] != value]
             changed += [] if set(earlier["recordings"]) <= recordings else ["source or calibration"]
-        except (ValueError, KeyError, TypeError):
+        except MALFORMED:
             raise InputError(f"{folder / _ORIGIN} is damaged. Give --out a new folder.") from None
         if changed:
             raise InputError(

@@ -7,7 +7,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from robot.camera import Size
-from robot.errors import InputError
+from robot.errors import MALFORMED, InputError
 from sst.data.pair_files import write_pair
 from sst.files import write_json
 from sst.parallel import map_jobs
@@ -41,7 +41,7 @@ def _keep_recipe(out: Path, seed: int, size: Size, assets: Assets | None, scenes
     try:
         stored = {"scenes": "close"} | json.loads(path.read_bytes())
         other = [f"--{name}" for name in recipe if stored[name] != recipe[name]]
-    except (ValueError, LookupError, TypeError) as error:
+    except MALFORMED as error:
         raise InputError(f"{path} is damaged ({error!r}). Delete it.") from None
     if other:
         raise InputError(

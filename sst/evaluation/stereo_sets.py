@@ -12,7 +12,7 @@ import numpy as np
 
 from robot.calibration_files import read_calibration
 from robot.camera import Camera, Size, StereoCalibration, size_text
-from robot.errors import InputError
+from robot.errors import MALFORMED, InputError
 from robot.frames import make_pose
 from sst.data.label_folder import is_model_labelled
 from sst.data.pair_files import read_pair
@@ -73,7 +73,7 @@ def _read_projections(path: Path, size: Size) -> StereoCalibration:
         one, two = (np.array(nodes[name]["data"], float).reshape(3, 4) for name in ("P1", "P2"))
         if not (np.isfinite([one, two]).all() and two[0, 3] < 0 < min(one[0, 0], two[0, 0])):
             raise ValueError("no focal length, or the right eye is not on the right")
-    except (ValueError, KeyError, TypeError) as error:
+    except MALFORMED as error:
         raise InputError(f"{path} does not hold SERV-CT's P1 and P2 ({error!r}). Copy it again.") from None
     left, right = (Camera(projection[:, :3].copy(), np.zeros(5)) for projection in (one, two))
     return StereoCalibration(size, left, right, make_pose((two[0, 3] / two[0, 0] / 1000, 0, 0)))

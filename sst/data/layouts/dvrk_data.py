@@ -11,6 +11,7 @@ import numpy as np
 from robot import episode_notices as kinds
 from robot.episode import Episode
 from robot.episode_notices import Notice, RecordingError
+from robot.errors import MALFORMED
 from robot.observation import LEFT, RIGHT
 from robot.timing import nearest
 from sst.data.layouts import Layout
@@ -109,7 +110,7 @@ def _read_sidecar(video: Path) -> Iterator[tuple[str, _Clip]]:
             stamps = [next(filter(None, map(time.get, keys)), None) or time["recorder_reception_ns"] for time in times]
             name = str(sidecar["stream_name"]) + (f"/{eye}" if half else "")
             yield name, _Clip(video, half, np.array(stamps, np.int64), pts_s, float(sidecar["estimated_latency_ms"]))
-    except (ValueError, KeyError, TypeError, AttributeError, OverflowError) as error:
+    except MALFORMED as error:
         cause = f"{error} is missing or unknown" if isinstance(error, KeyError) else error
         raise RecordingError(
             f"{path} is not a whole {SIDECAR} file ({cause}), and no other kind is read. Copy it again."
