@@ -5,6 +5,7 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,7 @@ FORMAT, VERSION = "sst-episode", 1
 MAX_FRAME_BYTES = 64 << 20
 MAX_TRACKS = 16  # Of arms, and of cameras.
 _FLUSH_PERIOD_S = 0.5
-_JPEG_CHUNK, _BLOCK_BYTES = 1 << 16, 4 << 20
+_JPEG_CHUNK, _BLOCK_BYTES, _READ_BYTES = 1 << 16, 4 << 20, 1 << 19
 _HOLD = np.dtype([("time", "f8"), ("reason", "S32")])
 _POSE = "_xyz_xyzw"
 _OUTCOMES = {-1: None, 0: False, 1: True}
@@ -213,7 +214,7 @@ def read_episode(path: Path) -> Episode:
     return episode
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _StoredFrames(Sequence[bytes]):
     """Holds no handle, so any number of episodes can be open at once and can cross processes."""
 
@@ -227,9 +228,16 @@ class _StoredFrames(Sequence[bytes]):
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, slice):
             return replace(self, byte_ranges=self.byte_ranges[index])
-        start, end = self.byte_ranges[index]
-        with open_hdf5(self.path) as file:
-            return file[self.dataset][start:end].tobytes()
+        start, end = self.byte_ranges[index].tolist()
+        offsets = range(start - start % _READ_BYTES, end, _READ_BYTES)
+        return b"".join(_stretch(self, offset)[max(start - offset, 0) : end - offset] for offset in offsets)
+
+
+@lru_cache(MAX_TRACKS)
+def _stretch(frames: _StoredFrames, offset: int) -> bytes:
+    """Opening the file takes far longer than reading a frame, and the next frame is usually wanted next."""
+    with open_hdf5(frames.path) as file:
+        return file[frames.dataset][offset : offset + _READ_BYTES].tobytes()
 
 
 def _check_format(file: h5py.File, path: Path) -> None:

@@ -1,7 +1,8 @@
 """The processes that `torchrun` starts for one command, on one machine or several. Without it there is just one."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import timedelta
 from typing import TypeVar
 
@@ -47,3 +48,14 @@ def wait_for_all() -> None:
 def from_first(work: Callable[[], T]) -> T:
     """The first does the work, and all get its result."""
     return work() if count() == 1 else broadcast_object_list([work() if is_first() else None])[0]
+
+
+@contextmanager
+def threads(number: int) -> Iterator[None]:
+    """torch computes with this many in the block, and as before after it."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(number)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

@@ -170,11 +170,8 @@ def _lanes(model: Geometry | None) -> Iterator[ThreadPoolExecutor]:
             torch.cuda.set_device(gpu)
 
     gpu = torch.cuda.current_device() if torch.cuda.is_initialized() else None
-    try:
-        with ThreadPoolExecutor(lanes, initializer=start) as pool:
-            yield pool
-    finally:
-        torch.set_num_threads(cores)
+    with processes.threads(cores), ThreadPoolExecutor(lanes, initializer=start) as pool:
+        yield pool
 
 
 def _missing(folder: Path, paths: Mapping[str, Path], sizes: Mapping[str, int]) -> list[str]:

@@ -2,14 +2,14 @@
 
 import shutil
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from robot.errors import InputError
+from sst import processes
 from sst.claims import claim_folder
 from sst.data.collect import collect
 from sst.evaluation.comparison import Cell, compare
@@ -78,11 +78,7 @@ def _train(one_core: bool, run: PolicyTraining) -> str:
     cache = run.out / "cache"
     if not (run.out / RESUME).exists():
         shutil.rmtree(cache, ignore_errors=True)  # The clock starts afresh, so this would have cost the run nothing.
-    cores = torch.get_num_threads()
-    torch.set_num_threads(1 if one_core else cores)
-    try:
-        result = train_policy(run)
-    finally:
-        torch.set_num_threads(cores)
+    with processes.threads(1) if one_core else nullcontext():
+        result = train_policy(run, processor_time=one_core and processes.device().type == "cpu")
     shutil.rmtree(cache, ignore_errors=True)
     return describe_policy(result)

@@ -45,9 +45,12 @@ AHEAD_S = 0.5
 VALIDATION_SAMPLES = 512
 
 
-def train_policy(settings: PolicyTraining) -> dict[str, Any]:
-    """Writes the checkpoint to `settings.out`, and returns what `sst-train policy --json` prints."""
-    stopwatch = Stopwatch(settings.minutes)
+def train_policy(settings: PolicyTraining, processor_time: bool = False) -> dict[str, Any]:
+    """Writes the checkpoint to `settings.out`, and returns what `sst-train policy --json` prints.
+
+    Minutes are the wall clock's, or with `processor_time` those that this process computes for.
+    """
+    stopwatch = Stopwatch(settings.minutes, processor_time)
     _check_geometry_named(settings)
     check_unused(settings.out)
     recorded = open_episodes(settings.data, settings.calibration, settings.read, select=settings.select)

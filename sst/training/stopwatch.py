@@ -1,20 +1,20 @@
-"""The wall-clock time that a run has taken, across resumptions, and how much of its budget that is."""
+"""The time that a run has taken, across resumptions, and how much of its budget that is."""
 
-from time import monotonic
+from time import monotonic, process_time
 
 from robot.errors import InputError
 
 
 class Stopwatch:
-    """Runs from the moment it is made."""
+    """Runs from the moment it is made. With `processor`, it runs only while this process computes."""
 
-    def __init__(self, budget_minutes: float | None = None) -> None:
-        self.budget_minutes = budget_minutes
-        self._started, self._earlier, self._preparation = monotonic(), 0.0, 0.0
+    def __init__(self, budget_minutes: float | None = None, processor: bool = False) -> None:
+        self.budget_minutes, self._now = budget_minutes, process_time if processor else monotonic
+        self._started, self._earlier, self._preparation = self._now(), 0.0, 0.0
 
     @property
     def minutes(self) -> float:
-        return self._earlier + (monotonic() - self._started) / 60
+        return self._earlier + (self._now() - self._started) / 60
 
     def begin_steps(self) -> None:
         """The schedule is spread over what is left."""

@@ -25,11 +25,12 @@ _UPRIGHT = {
     name: theatre.upright_tool(port, np.zeros(3))[:3, :3]
     for name, port in ((CUTTER, theatre.RIGHT_PORT), (GRASPER, LEFT_PORT))
 }
-_LIFT, _PULL_BACK, _BITE, _STAND_OFF = 0.012, 0.006, 0.001, 0.008
+_LIFT, _PULL_BACK, _BITE, _STAND_OFF = 0.014, 0.006, 0.001, 0.008
 _CUT_HEIGHT, _THROUGH, _CUT_SPEED = 0.5, 0.0025, 0.007  # A share of the strand, m, m/s
 _RUN_UP = 0.006
 _SPEED, _JAW_SPEED = 0.018, 5.0  # m/s, rad/s
-_SLIPS_PER_S, _MISS_CHANCE, _PASS_CHANCE = 0.4, 0.3, 0.7
+_SLIPS_PER_S, _MISS_CHANCE, _PASS_CHANCE = 0.4, 0.3, 0.5
+_SWERVES, _SWERVES_PER_S, _SWERVE_M, _SWERVE_STEPS, _CLEARANCE = 4, 0.9, (0.003, 0.007), 2, 0.0012
 
 
 class GallbladderExpert(TwoHandedExpert):
@@ -42,6 +43,7 @@ class GallbladderExpert(TwoHandedExpert):
         self._will_miss = self._rng.random() < _MISS_CHANCE
         # How many strands are left when the blade strays from the sheet, and sweeps on without cutting.
         self._strays_at = self._rng.integers(2, STRANDS + 1) if self._rng.random() < _PASS_CHANCE else -1
+        self._swerves = _SWERVES
 
     def _decide(self, states: Mapping[str, ArmState]) -> Moves:
         return {CUTTER: (self._dissect(), SQUEEZING_JAW), GRASPER: self._retract(states[GRASPER])}
@@ -89,8 +91,17 @@ class GallbladderExpert(TwoHandedExpert):
         organ, tip = self._organ, transform_points(self._arms[CUTTER].world_from_tool(), TIP)
         return float(np.linalg.norm((organ.feet + organ.tops)[organ.intact] / 2 - tip, axis=1).min(initial=1))
 
+    def _swerve(self) -> np.ndarray:
+        """A jump of the cutter in any direction that stops short of both organs. It shows the way back from each."""
+        ways = self._rng.normal(size=(16, 3))
+        ways *= self._rng.uniform(*_SWERVE_M, (len(ways), 1)) / np.linalg.norm(ways, axis=1, keepdims=True)
+        jaws = transform_points(self._arms[CUTTER].world_from_tool(), np.stack([TIP, TIP / 2]))
+        ends = (ways[:, None] + jaws).reshape(-1, 3)
+        gaps = np.minimum(self._organ.above_liver(ends), self._organ.nearest_skin(ends)[2]).reshape(-1, 2).min(1)
+        return ways[np.minimum(gaps, _CLEARANCE).argmax()]
+
     def _draw_mistake(self, moves: Moves) -> list[Moves]:
-        """Usually none; sometimes a slip of one hand; at most once each, a short grasp and a pass that misses."""
+        """Usually none; sometimes a slip or a swerve; at most once each, a short grasp and a pass that misses."""
         rng, axis = self._rng, _UPRIGHT[GRASPER][:, 2]
         holding = self._organ.retraction is not None
         if self._will_miss and not holding and np.linalg.norm(self._to_ridge()[0]) < 0.004:
@@ -105,6 +116,9 @@ class GallbladderExpert(TwoHandedExpert):
             astray = onwards / 2 - 0.012 * organ.back + rng.uniform(0, 0.003) * _UP
             steps = rng.integers(2, organ.intact.sum() * 2 // 3 + 6)
             return [{CUTTER: (astray, SQUEEZING_JAW)}] * 3 + [{CUTTER: (onwards, SQUEEZING_JAW)}] * steps
+        if self._swerves and self._gap_to_strands() < 0.014 and rng.random() < _SWERVES_PER_S / EXPERT_RATE_HZ:
+            self._swerves -= 1
+            return [{CUTTER: (self._swerve() * EXPERT_RATE_HZ / _SWERVE_STEPS, SQUEEZING_JAW)}] * _SWERVE_STEPS
         if rng.random() < _SLIPS_PER_S / EXPERT_RATE_HZ:
             name = CUTTER if rng.random() < (0.7 if holding else 0.3) else GRASPER
             velocity = rng.normal(0, 0.010, 3)
