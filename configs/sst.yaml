@@ -12,6 +12,7 @@ model:
   heads: 12
   connector: msfc
   level_width: 192
+  token_channels: 320
   keypoints: true
   loss: mse
 epochs: 100

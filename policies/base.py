@@ -33,7 +33,7 @@ class Policy(nn.Module, ABC):
     false past an episode's end and wherever the motion is not to be imitated.
     """
 
-    autocast = True  # Whether it may be trained in bfloat16.
+    autocast = True  # Whether it may compute in a reduced precision.
 
     def load_pretrained(self) -> None:
         """Called before training, and never for a checkpoint."""

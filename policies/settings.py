@@ -6,6 +6,7 @@ from typing import ClassVar, Literal
 from robot.errors import InputError
 
 MOST_FRAMES = 4  # The control loop keeps no more.
+Precision = Literal["int8", "bfloat16", "float32"]  # The coarsest first.
 
 
 def require(settings: object, name: str, holds: bool, rule: str) -> None:
@@ -42,6 +43,11 @@ class PolicySettings:
     def reads_keypoints(self) -> bool:
         return False
 
+    @property
+    def narrowed_to(self) -> int | None:
+        """The components that it reads of each token level, if not the whole."""
+        return None
+
 
 @dataclass(frozen=True)
 class SSTSettings(PolicySettings):
@@ -60,6 +66,8 @@ class SSTSettings(PolicySettings):
     """MSFC fuses the token levels. The paper's ablations: MSC keeps them apart, and LFC takes the last alone."""
     level_width: int = 192
     """The width that the connector projects each token level to."""
+    token_channels: int | None = None
+    """Keep only this many principal components of each token level, in four bits each, to shrink the cache."""
     landmarks: int = 0
     """3-D landmarks. They need the compact backbone."""
     landmark_looks: int = 0
@@ -75,7 +83,8 @@ class SSTSettings(PolicySettings):
 
     def __post_init__(self) -> None:
         _require_transformer(self)
-        require_positive(self, "level_width")
+        require_positive(self, "level_width", "token_channels")
+        require(self, "token_channels", (self.token_channels or 0) % 2 == 0, "even")
         require(self, "landmarks", self.landmarks == 0 or self.landmarks > 1, "0, or at least 2")
         require(self, "landmark_looks", self.landmark_looks >= 0, "at least 0")
         require(self, "token_dropout", 0 <= self.token_dropout < 1, "at least 0 and under 1")
@@ -85,6 +94,10 @@ class SSTSettings(PolicySettings):
     @property
     def reads_keypoints(self) -> bool:
         return self.keypoints
+
+    @property
+    def narrowed_to(self) -> int | None:
+        return self.token_channels
 
 
 @dataclass(frozen=True)

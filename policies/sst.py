@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from policies.base import Batch, Policy, Sizes, valid_mean
 from policies.connector import CONNECTORS
 from policies.landmarks import Landmarks
+from policies.narrowing import narrowed_widths, unpack
 from policies.settings import SSTSettings
 
 _SPREAD_COST = 0.01  # Without it the heat maps stay diffuse, and average the tool with the tissue around it.
@@ -28,7 +29,8 @@ class SSTPolicy(Policy):
         super().__init__()
         self.settings, self.autocast = settings, not settings.landmarks
         width = settings.width
-        self.connector = CONNECTORS[settings.connector](sizes.level_widths, settings.level_width, width)
+        level_widths = narrowed_widths(sizes.level_widths, settings.token_channels)
+        self.connector = CONNECTORS[settings.connector](level_widths, settings.level_width, width)
         count = settings.landmarks
         self.landmarks = Landmarks(sizes.detail_width, count, settings.landmark_looks) if count else None
         self.context = nn.Sequential(
@@ -61,7 +63,8 @@ class SSTPolicy(Policy):
             facts, spread = torch.cat([facts, landmarks], 1), spreads.mean()
         memory = context = self.context(facts)[:, None]
         if not self.training or torch.rand(()) >= self.settings.token_dropout:
-            memory = torch.cat([context, self.connector(batch["tokens"])], 1)
+            tokens = unpack(batch["tokens"]) if self.settings.token_channels else batch["tokens"]
+            memory = torch.cat([context, self.connector(tokens)], 1)
         if self.tools is not None:
             memory = torch.cat([memory, self.tools(batch["tools"])], 1)
         x = self.queries + context

@@ -8,6 +8,8 @@ from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
+from safetensors.torch import load_file
+from torch import Tensor
 
 from policies.base import Policy, Sizes
 from policies.geometry.base import Geometry
@@ -15,18 +17,20 @@ from policies.settings import PolicySettings
 from robot.actions import CODECS
 from robot.camera import Size
 from robot.episode import Episode
+from robot.episode_file import read_episode, write_episode
 from robot.errors import InputError
 from robot.images import decode_image, encode_jpeg
 from robot.observation import LEFT, RIGHT
 from robot.safety import Limits
 from robot.stereo_view import StereoView
 from sst.data.demonstrations import fingerprint
+from sst.data.features import Extractor
 from sst.data.samples import STATE_WIDTH
 from sst.data.statistics import Scaling
 from sst.files import atomic, file_digest, write_json
 from sst.geometry_files import LoadedGeometry, load_geometry, save_geometry
 from sst.instruments.tokens import Instruments, load_instruments
-from sst.model_files import WEIGHTS, load_weights, read_json, reading, writing_tensors
+from sst.model_files import WEIGHTS, load_weights, read_json, reading, write_tensors, writing_tensors
 from sst.serving.description import PolicyDescription
 from sst.training.run_folder import check_saved
 from sst.typed import build
@@ -35,6 +39,7 @@ VERSION = 1
 DESCRIPTION = "policy.json"
 GEOMETRY = "geometry"  # The subfolder with the compact model's copy.
 POSE = "pose"  # Likewise, the keypoint model's.
+NARROWING, PROBE = "narrowing.safetensors", "probe.h5"
 START_IMAGES = {LEFT: "start-left.jpg", RIGHT: "start-right.jpg"}
 
 
@@ -44,6 +49,7 @@ class Checkpoint:
     policy: Policy
     model: PolicySettings
     geometry: Geometry | None  # None for a policy that reads images.
+    narrowing: Mapping[str, Tensor] | None  # None for one that reads whole tokens.
     instruments: Instruments | None  # None for one that reads no keypoints.
     settings: dict[str, Any]  # Those of `sst-train policy`.
     state_scaling: Scaling
@@ -59,6 +65,11 @@ class Checkpoint:
     limits: Limits
     fingerprints: frozenset[str]
     start_images: Mapping[str, np.ndarray]  # By eye, from one training demonstration.
+    probe: Episode | None  # A few steps of one, on which to check a reduced precision.
+
+    @property
+    def extractor(self) -> Extractor:
+        return Extractor(self.geometry, self.narrowing, self.instruments)
 
     @property
     def horizon_s(self) -> float:
@@ -122,9 +133,15 @@ def save_checkpoint(checkpoint: Checkpoint, geometry: LoadedGeometry | None) -> 
     for eye, name in START_IMAGES.items():
         with atomic(run / name) as partial:
             partial.write_bytes(encode_jpeg(checkpoint.start_images[eye]))
+    if checkpoint.probe:
+        with atomic(run / PROBE) as partial:
+            write_episode(partial, checkpoint.probe)
+    if checkpoint.narrowing:
+        write_tensors(run / NARROWING, checkpoint.narrowing)
     description = {
         "version": VERSION,
         "geometry": reference,
+        "narrowing": checkpoint.narrowing and {"sha256": file_digest(run / NARROWING)},
         "keypoints": instruments and {"sha256": instruments.digest, "bearings": dict(instruments.bearings)},
         "codec": checkpoint.codec,
         "rate_hz": checkpoint.rate_hz,
@@ -179,6 +196,7 @@ def load_checkpoint(run: Path, geometry: str | None = None) -> Checkpoint:
             policy=make_policy(model, frozen, instruments, len(arms), len(wrists), codec, steps).eval(),
             model=model,
             geometry=frozen,
+            narrowing=_read_narrowing(run / NARROWING, saved["narrowing"]) if model.narrowed_to else None,
             instruments=instruments,
             settings=saved["settings"],
             state_scaling=Scaling.from_json(saved["statistics"]["state"], len(arms) * STATE_WIDTH),
@@ -194,6 +212,7 @@ def load_checkpoint(run: Path, geometry: str | None = None) -> Checkpoint:
             limits=Limits.from_json(saved["limits"]),
             fingerprints=frozenset(saved["training_episodes"]),
             start_images={eye: _read_image(run / name) for eye, name in START_IMAGES.items()},
+            probe=read_episode(run / PROBE) if (run / PROBE).exists() else None,
         )
     load_weights(checkpoint.policy, run / WEIGHTS)
     return checkpoint
@@ -202,6 +221,13 @@ def load_checkpoint(run: Path, geometry: str | None = None) -> Checkpoint:
 def _read_image(path: Path) -> np.ndarray:
     with reading(path):
         return decode_image(path.read_bytes(), path)
+
+
+def _read_narrowing(path: Path, reference: dict[str, Any]) -> dict[str, Tensor]:
+    with reading(path):
+        if file_digest(path) != reference["sha256"]:
+            raise ValueError(f"these are not the components that {DESCRIPTION} describes")
+        return load_file(path)
 
 
 def _find_instruments(run: Path, reference: dict[str, Any]) -> Instruments:

@@ -11,7 +11,6 @@ from torch import Tensor, nn
 from policies.geometry.compact import CompactStereo
 from robot.errors import InputError
 from sst.checkpoint import DESCRIPTION, Checkpoint, load_checkpoint
-from sst.data.feature_cache import as_stored
 from sst.detector import Detector, load_detector
 from sst.files import atomic
 
@@ -25,6 +24,10 @@ class _Policy(nn.Module):
         super().__init__()
         if not isinstance(saved.geometry, CompactStereo):
             raise InputError(f"{saved.run} is not SST on the compact geometry model, the one policy that is exported.")
+        if saved.narrowing:
+            raise InputError(
+                f"{saved.run} reads four-bit tokens. To export a policy, leave out --model.token-channels."
+            )
         self.saved, self.geometry, self.policy = saved, saved.geometry, saved.policy
         frame = torch.zeros(1, *saved.view.size, 3, dtype=torch.uint8)
         self.inputs = {"left": frame, "right": frame.clone(), "jaws": torch.zeros(1, len(saved.state_scaling.mean))}
@@ -34,7 +37,7 @@ class _Policy(nn.Module):
 
     def forward(self, left: Tensor, right: Tensor, jaws: Tensor, tools: Tensor | None = None) -> Tensors:
         state, actions, constant = self.saved.state_scaling, self.saved.action_scaling, jaws.new_tensor
-        batch = as_stored(self.geometry.features(left, right, constant(self.saved.view.pixel_to_point[None])))
+        batch = self.saved.extractor.of_pairs(left, right, constant(self.saved.view.pixel_to_point[None]))
         batch["state"] = (jaws - constant(state.mean)) / constant(state.scale)
         if tools is not None:
             batch["tools"] = tools

@@ -5,46 +5,56 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
+from policies.cuda_graph import Replayed, compile_blocks
+from policies.frozen import frozen_copy
+from policies.settings import Precision
+from robot.allocator import keep_freed_memory
 from robot.camera import same_aspect, size_text
 from robot.errors import InputError
 from robot.interfaces import ActionChunk
 from robot.observation import LEFT, Observation
 from sst.checkpoint import Checkpoint
-from sst.data.feature_cache import frozen_features, join_frames
+from sst.data.features import join_frames, to_device
 from sst.data.samples import arm_state, split_arms
 from sst.instruments.stereo import SIGHTING
 
 
 class PolicyPredictor:
-    """Runs on a GPU where there is one."""
+    """Runs on a GPU where there is one. `sst.precision.checked_predictor` chooses a `precision` that does no harm."""
 
-    def __init__(self, checkpoint: Checkpoint) -> None:
-        self.checkpoint = checkpoint
+    def __init__(self, checkpoint: Checkpoint, precision: Precision = "float32") -> None:
+        keep_freed_memory()
+        self.checkpoint, self.precision = checkpoint, precision
         self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-        if checkpoint.geometry:
-            checkpoint.geometry.to(self.device)
-        checkpoint.policy.to(self.device)
+        self._extractor = checkpoint.extractor.on(self.device, precision)
+        policy, geometry = checkpoint.policy.to(self.device), self._extractor.geometry
+        self._policy = frozen_copy(policy, "predict", precision if policy.autocast else "float32")
+        self._decode = self._policy.predict
+        if self.device.type == "cuda" and geometry and geometry.autocast and precision != "float32":
+            compile_blocks(geometry)
+            geometry.features = Replayed(geometry.features)  # type: ignore[method-assign]
+            self._decode = Replayed(self._decode)
         self.reset()
 
     def reset(self) -> None:
         saved = self.checkpoint
-        saved.policy.reset()
+        self._policy.reset()
         self._tracker = saved.instruments.tracker(saved.view.size) if saved.instruments else None
 
     @torch.inference_mode()
     def predict(self, observations: Sequence[Observation]) -> ActionChunk:
         saved, seen = self.checkpoint, observations[-1]
         shots = [self._shot(observation) for observation in self._frames(observations)]
-        features = join_frames(frozen_features(saved.geometry, saved.instruments, saved.view, shots), len(shots))
+        features = join_frames(self._extractor(saved.view, shots), len(shots))
         keypoints = None
         if saved.instruments and self._tracker:
             self._tracker.update(seen.time, features.pop("sightings")[0].numpy().view(SIGHTING))
             features["tools"] = torch.from_numpy(saved.instruments.tokens(self._tracker, saved.arms)[None])
             keypoints = self._tracker.keypoints(saved.view, seen.images[LEFT].rgb.shape[:2])
-        batch = {name: x.to(self.device) for name, x in features.items()}
+        batch = {name: to_device(x, self.device) for name, x in features.items()}
         state = saved.state_scaling.normalise(arm_state([seen.arms[name] for name in saved.arms]))
-        batch["state"] = torch.from_numpy(state[None]).to(self.device)
-        actions = saved.action_scaling.restore(saved.policy.predict(batch).cpu().numpy())
+        batch["state"] = to_device(state[None], self.device)
+        actions = saved.action_scaling.restore(self._decode(batch).float().cpu().numpy())
         by_arm = dict(zip(saved.arms, split_arms(actions, len(saved.arms))[0], strict=True))
         return ActionChunk(by_arm, saved.codec, saved.rate_hz, keypoints=keypoints)
 

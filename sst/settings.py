@@ -134,6 +134,8 @@ class PolicyTraining(TrainingSettings):
     read: ReadSettings = field(default_factory=ReadSettings)
     cache: Path | None = None
     """Where to keep the frozen features, so that runs can share them. By default, `cache` in the run's folder."""
+    augment: bool = False
+    """For SST: vary the frames' colours. The geometry model then runs at every step, in place of the cache."""
     minutes: float | None = None
     """Train for this long, in place of steps or epochs. Reading and caching count; the schedule spans the rest."""
     untrained_backbone: bool = False
@@ -159,6 +161,8 @@ class PolicyTraining(TrainingSettings):
         unused = f"left out for {model.kind}, which has no geometry model"
         require(self, "geometry", model.reads_geometry or self.geometry is None, unused)
         require(self, "backbone", model.reads_geometry or compact, unused)
+        require(self, "augment", model.reads_geometry or not self.augment, f"{unused}; it has `vision.jitter`")
+        require(self, "loaders", not (self.augment and self.loaders), "0 with `augment`")
         require(self, "pose", model.reads_keypoints or self.pose is None, "left out unless the policy reads keypoints")
         if self.untrained_backbone:
             require(self, "untrained_backbone", model.reads_geometry and compact, "off without the compact backbone")

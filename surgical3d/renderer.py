@@ -1,5 +1,6 @@
 """Stereo pictures, exact depth and masks of a scene with still surfaces and moving ones."""
 
+import os
 from collections.abc import Sequence
 from functools import cache
 
@@ -12,7 +13,7 @@ from surgical3d.surfaces import Surface
 from surgical3d.textures import TEXTURE_SIZE, texture_bank
 
 wp.config.log_level = wp.LOG_ERROR  # Warp greets on stdout, which belongs to the results, and warns of having no GPU.
-_DEVICE = "cpu"
+_DEVICE = os.environ.get("SST_RENDER_DEVICE", "cpu")  # Or cuda, whose pictures may differ by rounding.
 _LIGHT_ZOOM = 0.8  # The light's view is wider than the eyes', so that it holds both.
 
 
@@ -57,9 +58,9 @@ class _Layer:
 
     def draw(self, surfaces: Sequence[Surface], scope: kernels.Scope, hits: wp.array, behind: kernels.Picture) -> None:
         data, corners = self.data, self._corners
-        np.concatenate([s.vertices for s in surfaces], out=data.vertices.numpy())
-        np.concatenate([s.normals for s in surfaces], out=data.normals.numpy())
-        hits.numpy().fill(kernels.NO_HIT)
+        data.vertices.assign(np.concatenate([s.vertices for s in surfaces], dtype=np.float32))
+        data.normals.assign(np.concatenate([s.normals for s in surfaces], dtype=np.float32))
+        wp.launch(kernels.clear, hits.shape[:2], [hits], device=_DEVICE)
         wp.launch(kernels.project, corners.shape, [data.vertices, scope, corners], device=_DEVICE)
         wp.launch(kernels.rasterise, (len(corners), len(data.faces)), [data.faces, corners, hits], device=_DEVICE)
         wp.launch(kernels.shade, (2, hits.shape[1]), [data, scope, hits, behind, self.picture], device=_DEVICE)
@@ -68,7 +69,7 @@ class _Layer:
 def _blank(shape: tuple[int, int, int]) -> kernels.Picture:
     picture = kernels.Picture()
     picture.colour = wp.zeros(shape, wp.vec3, _DEVICE)
-    picture.depth = wp.array(np.full(shape, kernels.FAR, np.float32), copy=False, device=_DEVICE)
+    picture.depth = wp.array(np.full(shape, kernels.FAR, np.float32), device=_DEVICE)
     picture.label = wp.zeros(shape, wp.uint8, _DEVICE)
     return picture
 

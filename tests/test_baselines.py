@@ -23,6 +23,7 @@ from robot.stereo_view import StereoView
 from sst.checkpoint import load_checkpoint
 from sst.cli import deploy, train
 from sst.data.feature_cache import FeatureCache
+from sst.data.features import Extractor
 from sst.data.samples import Samples
 from sst.predictor import PolicyPredictor
 from sst.serving.client import RemotePolicy
@@ -100,7 +101,7 @@ def test_served_it_answers_as_it_does_locally(run, episode):
 
 def test_diffusion_is_deployed_on_the_frames_that_it_was_trained_on(home, episode, tmp_path, monkeypatch):
     checkpoint, steps, given = load_checkpoint(home / "diffusion-cpu"), np.array([0, 4, 9]), []
-    cache = FeatureCache(None, [episode] * 2, [checkpoint.view] * 2, [steps + 1, steps], frames=2)
+    cache = FeatureCache(Extractor(), "images", [episode] * 2, [checkpoint.view] * 2, [steps + 1, steps], frames=2)
     cache.fill(tmp_path)
     monkeypatch.setattr(checkpoint.policy, "predict", lambda batch: given.append(batch) or torch.zeros(1, 6, 7))
     for step in steps:

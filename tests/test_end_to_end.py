@@ -22,7 +22,7 @@ from sst.checkpoint import load_checkpoint
 from sst.cli import demo, deploy, train
 from sst.data.samples import Samples
 from sst.predictor import PolicyPredictor
-from sst.training.policy import AHEAD_S
+from sst.training.policy_batches import AHEAD_S
 
 DEMO = ("--demonstrations", "3", "--steps", "400", "--episodes", "1", "--workers", "1")
 

@@ -12,10 +12,10 @@ from safetensors.torch import load_file
 from scipy.spatial.transform import Rotation
 from torch.utils.data import default_collate
 
+from policies.frozen import frozen_copy
 from policies.geometry.base import unproject
 from policies.geometry.mast3r.disparity import disparity_from_points
 from policies.geometry.mast3r.heads import PointMap
-from policies.geometry.precision import CastOnceLinear, fast_dtype
 from robot.camera import StereoCalibration
 from sst.data.pair_files import StoredPair, write_pair
 from sst.data.pairs import PairDataset
@@ -31,35 +31,17 @@ def model():
     return golden_model(CASE)
 
 
-@pytest.mark.parametrize(("dtype", "low", "high"), [(torch.float32, 0, 3e-5), (torch.bfloat16, 1e-4, 3e-2)])
-def test_features_are_the_hooked_levels_side_by_side(monkeypatch, dtype, low, high):
-    monkeypatch.setattr("policies.geometry.mast3r.model.fast_dtype", lambda device: dtype)
+@pytest.mark.parametrize(("precision", "low", "high"), [("float32", 0, 3e-5), ("bfloat16", 1e-4, 3e-2)])
+def test_features_are_the_hooked_levels_side_by_side(monkeypatch, precision, low, high):
+    monkeypatch.setattr("policies.frozen.LARGE", 0)
     model, golden = golden_model(CASE).requires_grad_(False), load_file(SMALL)
     model.drop_heads()
     grids = [torch.cat([golden[f"view{v}.{name}"] for name in ("enc", "dec6", "dec9", "dec12")], -1) for v in (1, 2)]
     expected = torch.cat([grid.unflatten(1, (5, 7)) for grid in grids], 2)
-    tokens = model.features(*golden_images(CASE), torch.eye(4))["tokens"]
+    tokens = frozen_copy(model, "features", precision).features(*golden_images(CASE), torch.eye(4))["tokens"]
     assert tokens.shape == (2, 5, 14, sum(model.level_widths))
     assert low <= (tokens - expected).norm() / expected.norm() <= high
     assert {x.dtype for x in (tokens, *model.state_dict().values())} == {torch.float32}
-
-
-@pytest.mark.parametrize(("avx512", "amx"), [(False, False), (True, False), (False, True)])
-def test_a_cpu_gets_bfloat16_only_with_instructions_for_it(monkeypatch, avx512, amx):
-    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: avx512)
-    monkeypatch.setattr(torch.cpu, "_is_amx_tile_supported", lambda: amx)
-    assert fast_dtype("cpu") == (torch.bfloat16 if avx512 or amx else torch.float32)
-
-
-def test_a_frozen_weight_is_cast_once_until_it_changes():
-    layer, x = CastOnceLinear(4, 4).requires_grad_(False), torch.ones(1, 4)
-    with torch.no_grad(), torch.autocast("cpu", torch.bfloat16):
-        layer(x)
-        cast = layer._cast
-        layer(x)
-        assert cast is not None and layer._cast is cast
-        layer.load_state_dict({"weight": torch.eye(4), "bias": torch.ones(4)})
-        assert layer(x).tolist() == [[2, 2, 2, 2]]
 
 
 def stereo_scene(seed, relief, tilt):

@@ -25,8 +25,12 @@ from robot.stereo_view import StereoView
 from sst.checkpoint import load_checkpoint
 from sst.cli.train import main
 from sst.data.feature_cache import FeatureCache
+from sst.data.features import Extractor
 from sst.geometry_files import load_geometry, save_geometry
 from sst.predictor import PolicyPredictor
+from sst.settings import PolicyTraining, load_settings
+from sst.training.lesson import Lesson
+from sst.training.stopwatch import Stopwatch
 
 OPEN_FILES = Path("/proc/self/fd")
 MODEL = {"width": 32, "layers": 1, "heads": 2, "level_width": 8, "landmarks": 4, "token_dropout": 0.5}
@@ -159,12 +163,43 @@ def test_the_cache_is_reused_until_its_inputs_change(train, demos, tmp_path):
 @pytest.mark.skipif(not OPEN_FILES.exists(), reason="counts open files as Linux lists them")
 def test_the_cache_keeps_no_file_open(home, tmp_path):
     episode, before = read_episode(home / "demos" / "0.h5"), len(list(OPEN_FILES.iterdir()))
-    cache = FeatureCache(
-        load_geometry(str(home / "geometry")), [episode] * 16, [StereoView(SIZE, SIZE)] * 16, np.arange(16)[:, None]
-    )
+    extractor = Extractor(load_geometry(str(home / "geometry")).model)
+    cache = FeatureCache(extractor, "weights", [episode] * 16, [StereoView(SIZE, SIZE)] * 16, np.arange(16)[:, None])
     cache.fill(tmp_path)
     assert len(cache[np.arange(16)]["tokens"]) == 16
     assert len(list(OPEN_FILES.iterdir())) < before + 4
+
+
+def test_narrowed_tokens_take_a_tenth_of_the_cache_and_still_teach(home, train, tmp_path):
+    flags = ("--model.landmarks", 0, "--model.token-dropout", 0, "--model.token-channels", 36, "--steps", 80)
+    scores = train(*flags)["validation"]
+    assert scores["position_error_mm"] < scores["stand_still_error_mm"] / 2
+    saved, episode = load_checkpoint(tmp_path / "run"), read_episode(home / "demos" / "0.h5")
+    shot = [episode.rgb(eye, 0) for eye in ("left", "right")]
+    narrow, whole = (x(saved.view, [shot])["tokens"] for x in (saved.extractor, Extractor(saved.geometry)))
+    assert 10 * narrow.nbytes < whole.nbytes
+    assert PolicyPredictor(saved).predict([episode.observation(0)]).actions["PSM1"][:, 0].mean() > 0.0005
+
+    cache = ("--cache", tmp_path / "run" / "cache")
+    assert "0 of 4 episodes" in train(*flags, *cache, "--steps", 1, "--seed", 5, out="seed")["notes"]
+    assert "4 of 4 episodes" in train(*flags, *cache, "--steps", 1, "--model.token-channels", 8, out="fewer")["notes"]
+    shutil.copy(tmp_path / "fewer" / "narrowing.safetensors", tmp_path / "run")
+    with pytest.raises(InputError, match=r"narrowing\.safetensors is missing or damaged"):
+        load_checkpoint(tmp_path / "run")
+
+
+def test_augmenting_varies_only_the_training_frames_and_caches_no_features(home, train, tmp_path):
+    def batch(augment, index, seed):
+        settings = load_settings(PolicyTraining, str(home / "tiny.yaml"), out=tmp_path / "job", augment=augment)
+        job = Lesson(settings, load_geometry(settings.geometry)).job(Stopwatch())
+        torch.manual_seed(seed)
+        return job.gather(np.array([index]))["detail"].float()
+
+    held_out = 50
+    torch.testing.assert_close(batch(True, held_out, 0), batch(False, held_out, 0), atol=0.02, rtol=0.02)
+    assert batch(True, 0, 0).equal(batch(True, 0, 0)) and not batch(True, 0, 0).equal(batch(True, 0, 1))
+    assert train("--augment")["steps"] == 2
+    assert sum(file.stat().st_size for file in (tmp_path / "run").rglob("*.features")) < 100_000
 
 
 def test_a_cache_too_large_for_the_disk_is_not_begun(train, refusal, tmp_path, monkeypatch):

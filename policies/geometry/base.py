@@ -27,6 +27,7 @@ class Geometry(nn.Module, ABC):
 
     level_widths: tuple[int, ...]  # The channels of each token level.
     detail_width: int = 0  # The channels of `detail`; 0 where the backbone has none, and so gives no landmarks.
+    autocast = False  # Whether `features` may compute in a reduced precision.
 
     @abstractmethod
     def features(self, left: Tensor, right: Tensor, pixel_to_point: Tensor) -> dict[str, Tensor]:

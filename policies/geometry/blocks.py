@@ -7,8 +7,6 @@ from einops import rearrange
 from torch import Tensor, nn
 from torch.nn import functional
 
-from policies.geometry.precision import CastOnceLinear
-
 Norm = partial(nn.LayerNorm, eps=1e-6)
 
 
@@ -35,8 +33,8 @@ def attend(q: Tensor, k: Tensor, v: Tensor, rope: Rope) -> Tensor:
 class SelfAttention(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.qkv = CastOnceLinear(width, 3 * width)
-        self.proj = CastOnceLinear(width, width)
+        self.qkv = nn.Linear(width, 3 * width)
+        self.proj = nn.Linear(width, width)
 
     def forward(self, x: Tensor, rope: Rope) -> Tensor:
         q, k, v = self.qkv(x).chunk(3, -1)
@@ -46,7 +44,7 @@ class SelfAttention(nn.Module):
 class CrossAttention(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.projq, self.projk, self.projv, self.proj = (CastOnceLinear(width, width) for _ in range(4))
+        self.projq, self.projk, self.projv, self.proj = (nn.Linear(width, width) for _ in range(4))
 
     def forward(self, x: Tensor, memory: Tensor, rope: Rope) -> Tensor:
         return self.proj(attend(self.projq(x), self.projk(memory), self.projv(memory), rope))
@@ -55,8 +53,8 @@ class CrossAttention(nn.Module):
 class Mlp(nn.Module):
     def __init__(self, width: int, out_width: int) -> None:
         super().__init__()
-        self.fc1 = CastOnceLinear(width, 4 * width)
-        self.fc2 = CastOnceLinear(4 * width, out_width)
+        self.fc1 = nn.Linear(width, 4 * width)
+        self.fc2 = nn.Linear(4 * width, out_width)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.fc2(functional.gelu(self.fc1(x)))

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from policies.geometry.precision import fast_dtype
 from policies.pose.assignment import assign
 from policies.pose.dense import DenseHead, dense_losses
 from policies.pose.head import Head, Outputs
@@ -15,6 +14,7 @@ from policies.pose.overlap import area, best_order, iou, similarity
 from policies.pose.refiner import Keypoints, Refiner
 from policies.pose.skeleton import Skeleton
 from policies.pose.trunk import Conv, Trunk, warm_up_norms
+from policies.precision import fast_dtype
 from policies.settings import PoseLosses, PoseSettings
 
 MAX_DETECTIONS = 20

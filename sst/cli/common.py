@@ -11,6 +11,7 @@ from typing import Annotated, Any
 
 import tyro
 
+from policies.settings import Precision
 from robot.errors import InputError
 
 
@@ -33,6 +34,10 @@ Seed = Annotated[int, _number(int, 0, 2**32 - 1), tyro.conf.arg(help="Different 
 Milliseconds = Annotated[float, _number(float, 0, 2000)]
 Json = Annotated[bool, tyro.conf.FlagCreatePairsOff, tyro.conf.arg(help="Print the result as one JSON object.")]
 Workers = Annotated[int | None, tyro.conf.arg(help="Processes to work in. None is one a core, up to 16.")]
+WantedPrecision = Annotated[
+    Precision | None,
+    tyro.conf.arg(help="The coarsest to try; it must agree with float32. None is bfloat16 where that is faster."),
+]
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from typing import Literal
 import tyro
 
 from robot.errors import InputError
-from sst.cli.common import Count, Json, Milliseconds, Seed, Workers, show_result, user_errors
+from sst.cli.common import Count, Json, Milliseconds, Seed, WantedPrecision, Workers, show_result, user_errors
 from sst.data.reading import ReadSettings, Select
 from sst.report.rerun_file import check_rerun, rerun_file
 
@@ -33,6 +33,7 @@ class Deploy:
     """For dvrk: the file with the token of a policy server."""
     geometry: str | None = None
     """Where the policy's MASt3R is now, if it has moved."""
+    precision: WantedPrecision = None
     data: Path | None = None
     """For replay: the recordings."""
     select: Select = ()
@@ -90,7 +91,7 @@ def _drive(settings: Deploy) -> None:
         if settings.jog:
             result = Deployment(station, out, settings.dry_run).run_jog()
         else:
-            with open_policy(settings.policy, settings.token_file, settings.geometry) as policy:
+            with open_policy(settings.policy, settings.token_file, settings.geometry, settings.precision) as policy:
                 result = Deployment(station, out, settings.dry_run).run_policy(policy, policy.description)
     show_result(result, summarise(result), settings.json)
     if station.operator.interrupted:
@@ -112,6 +113,7 @@ def _simulate(settings: Deploy) -> None:
         settings.inference_delay_ms / 1000,
         settings.wrong_images,
         settings.camera,
+        settings.precision,
     )
     result = run_trials(trials, _out(settings), settings.workers)
     show_result(result, summarise_trials(result), settings.json)
@@ -129,14 +131,15 @@ def _replay(settings: Deploy) -> None:
     from sst.data.demonstrations import image_size
     from sst.data.episodes import open_episodes
     from sst.evaluation.replay import evaluate_replay, summarise_replay
-    from sst.predictor import PolicyPredictor
+    from sst.precision import checked_predictor
 
     episodes = open_episodes(settings.data, settings=settings.read, select=settings.select)
     saved = load_checkpoint(Path(settings.policy), settings.geometry)
     for episode in episodes:
         saved.check_fits(episode.source, episode.arms, episode.info.pose_frame, image_size(episode))
     loop = LoopSettings(saved.rate_hz, 0.0, inference_delay_s=settings.inference_delay_ms / 1000)
-    evaluate = partial(evaluate_replay, PolicyPredictor(saved), episodes, saved.trained_on, loop, saved.limits)
+    predictor = checked_predictor(saved, settings.precision)
+    evaluate = partial(evaluate_replay, predictor, episodes, saved.trained_on, loop, saved.limits)
     with ExitStack() as stack:
         if settings.rerun:
             new_recording = stack.enter_context(rerun_file(settings.out))

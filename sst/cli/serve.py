@@ -8,7 +8,7 @@ from pathlib import Path
 import tyro
 
 from robot.errors import InputError
-from sst.cli.common import Json, show_result, user_errors
+from sst.cli.common import Json, WantedPrecision, show_result, user_errors
 from sst.serving.access import LOOPBACK, PORT, read_token
 
 
@@ -26,6 +26,7 @@ class Serve:
     """A file with the secret that the robot must also have. Without it, SST_TOKEN is read from the environment."""
     geometry: str | None = None
     """Where the policy's MASt3R is now, if it has moved."""
+    precision: WantedPrecision = None
     json: Json = False
 
 
@@ -38,7 +39,7 @@ def main(argv: list[str] | None = None) -> None:
         from sst.serving.policy import load_policy
         from sst.serving.server import Server
 
-        predictor, description = load_policy(settings.policy, settings.geometry)
+        predictor, description = load_policy(settings.policy, settings.geometry, settings.precision)
         with closing(Server(settings.host, settings.port, token)) as server:
             result = {"address": server.address, "policy": description.name, "token": bool(token)}
             show_result(result, f"Serving {description.name} at {server.address}. Ctrl-C stops it.", settings.json)

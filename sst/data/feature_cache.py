@@ -9,7 +9,6 @@ from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 
-import cv2
 import numpy as np
 import torch
 from filelock import FileLock
@@ -23,73 +22,35 @@ from robot.errors import InputError
 from robot.observation import LEFT, RIGHT
 from robot.stereo_view import StereoView
 from sst import processes
+from sst.data.features import Extractor, join_frames
 from sst.files import atomic
-from sst.geometry_files import LoadedGeometry
 from sst.instruments.stereo import SIGHTING
-from sst.instruments.tokens import Instruments
 from sst.parallel import in_order
 from sst.progress import note, progress
 
 VERSION = 1
 _BATCH_PIXELS = 300_000
 _MOST_LANES = 4  # More would queue for Python's lock.
-_HALF_MAX = torch.finfo(torch.float16).max
-
-
-def frozen_features(
-    geometry: Geometry | None, instruments: Instruments | None, view: StereoView, shots: Sequence[Sequence[np.ndarray]]
-) -> dict[str, Tensor]:
-    """From camera frames to what a policy reads, rounded as the cache stores it. Deployment calls this too.
-
-    A shot is the left frame, the right one, then any wrist cameras'. Without a geometry, a policy reads `images`.
-    With `instruments` there are also `sightings`, as plain numbers, which a tracker turns into what it reads.
-    """
-    seen = [[*view(*shot[:2]), *(_resized(wrist, view) for wrist in shot[2:])] for shot in shots]
-    if geometry is None:
-        return {"images": torch.from_numpy(np.array(seen))}
-    device = next(geometry.parameters()).device
-    left, right = (torch.from_numpy(np.stack(eye)).to(device) for eye in zip(*seen, strict=True))
-    pixel_to_point = torch.from_numpy(view.pixel_to_point).to(device).expand(len(shots), 4, 4)
-    features = as_stored(geometry.features(left, right, pixel_to_point))
-    if instruments:
-        sightings = instruments.finder(view, [(shot[0], shot[1]) for shot in seen])
-        features["sightings"] = torch.from_numpy(sightings.view(np.float32))
-    return features
-
-
-def as_stored(features: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    return {
-        name: x.float() if name == "points" else x.half().clamp(-_HALF_MAX, _HALF_MAX) for name, x in features.items()
-    }
-
-
-def join_frames(features: Mapping[str, Tensor], frames: int) -> dict[str, Tensor]:
-    """Each sample's `frames` consecutive shots, oldest first, become one, joined along the axis after the batch's."""
-    return {name: x.unflatten(0, (-1, frames)).flatten(1, 2) for name, x in features.items()}
-
-
-def _resized(frame: np.ndarray, view: StereoView) -> np.ndarray:
-    return cv2.resize(frame, view.size[::-1], interpolation=cv2.INTER_AREA)
 
 
 class FeatureCache:
     """The features at the given `steps` of each episode, numbered in that order. `fill` it before reading.
 
     Each is of `frames` steps that end at its own. An episode's first step stands in for those before it.
+    `weights` identifies the extractor's.
     """
 
     def __init__(
         self,
-        geometry: LoadedGeometry | None,
+        extractor: Extractor,
+        weights: str,
         episodes: Sequence[Episode],
         views: Sequence[StereoView],
         steps: Sequence[np.ndarray],
         cameras: Sequence[str] = (LEFT, RIGHT),
         frames: int = 1,
-        instruments: Instruments | None = None,
     ) -> None:
-        self._instruments = instruments
-        self._model, self._cameras = geometry.model if geometry else None, cameras
+        self._extractor, self._cameras = extractor, cameras
         used, places, stored = [], [], 0
         for episode, view, rows in zip(episodes, views, steps, strict=True):
             if len(rows):
@@ -98,7 +59,6 @@ class FeatureCache:
                 places.append(stored + place.reshape(-1, frames))
                 stored += len(wanted)
         self._places = np.concatenate(places)
-        weights = (geometry.digest if geometry else "images") + (instruments.digest if instruments else "")
         self.keys = [_key(weights, cameras, *source) for source in progress(used, "Reading episodes", len(used))]
         self._sources = dict(zip(self.keys, used, strict=True))
         self._starts = np.cumsum([0] + [len(rows) for *_, rows in used])
@@ -113,13 +73,14 @@ class FeatureCache:
         sizes = {key: len(steps) * self._record.itemsize for key, (*_, steps) in self._sources.items()}
         with FileLock(folder / ".cache.lock") if processes.is_first() else nullcontext():
             missing = processes.own_share(processes.from_first(lambda: _missing(folder, paths, sizes)))
-            with _lanes(self._model) as pool:
+            with _lanes(self._extractor.geometry) as pool:
                 for key in progress(missing, "Caching features", len(missing)):
                     self._write(pool, paths[key], *self._sources[key])
             processes.wait_for_all()
         # Unlike numpy's memory maps, torch's keep no file open.
         maps = (torch.from_file(str(paths[key]), False, sizes[key], dtype=torch.uint8) for key in self.keys)
         self._files = [data.numpy().reshape(-1, self._record.itemsize) for data in maps]
+        del self._extractor  # Its weights may take gigabytes of a GPU's memory.
 
     def __getitem__(self, indices: np.ndarray) -> dict[str, Tensor]:
         places = self._places[indices].ravel()
@@ -140,7 +101,7 @@ class FeatureCache:
     @torch.inference_mode()
     def _compute(self, episode: Episode, view: StereoView, shots: list[list[np.ndarray]]) -> dict[str, np.ndarray]:
         try:
-            features = frozen_features(self._model, self._instruments, view, shots)
+            features = self._extractor(view, shots)
         except InputError as error:
             raise InputError(f"{episode.source}: {error}") from None
         return {name: x.cpu().numpy() for name, x in features.items()}

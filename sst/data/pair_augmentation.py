@@ -1,5 +1,7 @@
 """More pairs from each stored one: mirrored, with other colours, and with the eyes aimed otherwise."""
 
+from collections.abc import Iterable
+
 import cv2
 import numpy as np
 
@@ -29,9 +31,14 @@ def augment_pair(
         disparities -= shift
         pixel_to_point[:, 3] += shift * pixel_to_point[:, 2]
 
+    recolour(rng, images)
+    return images, disparities, pixel_to_point
+
+
+def recolour(rng: np.random.Generator, images: Iterable[np.ndarray]) -> None:
+    """In place, and nearly alike for all of them."""
     shared = rng.normal(0, 0.1, (2, 3)) + rng.normal(0, 0.12, (2, 1))
     for image in images:
         gain, gamma = np.exp(shared + rng.normal(0, 0.03, (2, 3)) + rng.normal(0, 0.04, (2, 1)))
         curve = 255 * gain * np.linspace(0, 1, 256)[:, None, None] ** gamma
         cv2.LUT(image, np.clip(curve, 0, 255).astype(np.uint8), image)
-    return images, disparities, pixel_to_point

@@ -11,6 +11,7 @@ from uuid import uuid4
 
 import numpy as np
 
+from policies.settings import Precision
 from robot.camera import same_aspect
 from robot.episode_file import SUFFIX, read_episode
 from robot.errors import InputError
@@ -46,6 +47,7 @@ class Trials:
     inference_delay_s: float = 0.0
     wrong_images: bool = False
     camera: str | None = None  # By default, the one whose frames have the shape that the policy learned from.
+    precision: Precision | None = None
 
 
 def run_trials(trials: Trials, out: Path, workers: int | None = None) -> dict[str, Any]:
@@ -144,9 +146,9 @@ def _scene(trials: Trials, run_id: str, index: int) -> Scene:
 def _load_policy(trials: Trials, run_id: str) -> "PolicyPredictor":
     """Once for each process and run. Imported here, as the expert needs no torch."""
     from sst.checkpoint import load_checkpoint
-    from sst.predictor import PolicyPredictor
+    from sst.precision import checked_predictor
 
-    return PolicyPredictor(load_checkpoint(Path(trials.policy), trials.geometry))
+    return checked_predictor(load_checkpoint(Path(trials.policy), trials.geometry), trials.precision)
 
 
 def _policy_driver(trials: Trials, run_id: str, task: Task) -> Driver:

@@ -117,13 +117,15 @@ class RemotePolicy:
 
 
 @contextmanager
-def open_policy(policy: str, token_file: Path | None = None, geometry: str | None = None) -> Iterator[RemotePolicy]:
+def open_policy(
+    policy: str, token_file: Path | None = None, geometry: str | None = None, precision: str | None = None
+) -> Iterator[RemotePolicy]:
     """`policy` is `tcp://host:port`, or a run's folder, for which a private server is started."""
     served = "://" in policy
-    if served and geometry:
-        raise InputError(f"{policy} loads its own models. Give --geometry to `sst-serve` instead.")
+    if served and (geometry or precision):
+        raise InputError(f"{policy} loads its own models. Give --geometry and --precision to `sst-serve` instead.")
     name = f"The policy server at {policy}" if served else "The policy's process"
-    with _connect(policy, token_file) if served else private_server(policy, geometry) as link:
+    with _connect(policy, token_file) if served else private_server(policy, geometry, precision) as link:
         try:
             remote = RemotePolicy(link, name, SILENCE_S if served else LOAD_S)
         except LinkError as error:

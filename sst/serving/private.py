@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from threading import Thread
+from typing import Any
 
 from robot.errors import InputError
 
@@ -18,12 +19,12 @@ NICENESS = 5
 
 
 @contextmanager
-def private_server(run: str, geometry: str | None) -> Iterator[socket.socket]:
+def private_server(run: str, geometry: str | None, precision: str | None) -> Iterator[socket.socket]:
     ours, theirs = socket.socketpair()
     with ours:
         with theirs:
             child = subprocess.Popen(
-                [sys.executable, __file__, str(theirs.fileno()), run, geometry or ""],
+                [sys.executable, __file__, str(theirs.fileno()), run, geometry or "", precision or ""],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
@@ -36,7 +37,7 @@ def private_server(run: str, geometry: str | None) -> Iterator[socket.socket]:
                 child.kill()
 
 
-def _serve(descriptor: str, run: str, geometry: str) -> None:
+def _serve(descriptor: str, run: str, geometry: str, precision: Any) -> None:
     # Ctrl-C goes to the terminal's process group. A new session would escape it too, but Linux compares priorities
     # only within a session.
     os.setpgid(0, 0)
@@ -48,7 +49,7 @@ def _serve(descriptor: str, run: str, geometry: str) -> None:
 
     with socket.socket(fileno=int(descriptor)) as link:
         try:
-            policy = load_policy(Path(run), geometry or None)
+            policy = load_policy(Path(run), geometry or None, precision or None)
         except (InputError, OSError) as error:
             refuse(link, str(error))
             return

@@ -22,7 +22,7 @@ from torch import Tensor, nn
 from torch.utils.data import DataLoader
 from torch.utils.tensorboard import SummaryWriter
 
-from policies.geometry.precision import fast_dtype
+from policies.precision import fast_dtype
 from robot.allocator import keep_freed_memory
 from robot.errors import InputError
 from sst import processes

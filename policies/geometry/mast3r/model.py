@@ -11,7 +11,6 @@ from policies.geometry.mast3r.disparity import disparity_from_points
 from policies.geometry.mast3r.heads import Head, PointMap
 from policies.geometry.mast3r.losses import confidence_loss
 from policies.geometry.mast3r.trunk import Trunk
-from policies.geometry.precision import fast_dtype
 
 # Checkpoints hold these, but the loss does not reach them.
 _UNTRAINED = ("mask_token", "refinenet4.resConfUnit1", "head_local_features")
@@ -20,6 +19,7 @@ _UNTRAINED = ("mask_token", "refinenet4.resConfUnit1", "head_local_features")
 class Mast3r(Trunk, Geometry):
     """The left image is view 1. The network takes no calibration, so `pixel_to_point` only makes the loss's targets."""
 
+    autocast = True
     metric = False  # Whether the loss teaches the scale, so that the points are in metres.
 
     def __init__(self, config: Mast3rConfig) -> None:
@@ -47,10 +47,7 @@ class Mast3r(Trunk, Geometry):
 
     @torch.no_grad()
     def features(self, left: Tensor, right: Tensor, pixel_to_point: Tensor) -> dict[str, Tensor]:
-        dtype = fast_dtype(left.device)
-        with torch.autocast(left.device.type, dtype, enabled=dtype != torch.float32):
-            views = self.levels(left, right)
-        grids = [torch.cat([levels[hook] for hook in self.config.hooks], -1) for levels in views]
+        grids = [torch.cat([levels[hook] for hook in self.config.hooks], -1) for levels in self.levels(left, right)]
         return {"tokens": torch.cat(grids, 2)}
 
     @torch.no_grad()

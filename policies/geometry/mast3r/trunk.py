@@ -11,7 +11,6 @@ from torch.utils.checkpoint import checkpoint
 from policies.geometry.base import PATCH
 from policies.geometry.blocks import DecoderBlock, EncoderBlock, Norm, Rope
 from policies.geometry.mast3r.config import Mast3rConfig
-from policies.geometry.precision import CastOnceLinear
 
 
 class Trunk(nn.Module):
@@ -25,7 +24,7 @@ class Trunk(nn.Module):
         self.patch_embed = nn.ModuleDict({"proj": nn.Conv2d(3, encoder, PATCH, PATCH)})
         self.enc_blocks = nn.ModuleList(EncoderBlock(encoder) for _ in range(config.enc_depth))
         self.enc_norm = Norm(encoder)
-        self.decoder_embed = CastOnceLinear(encoder, decoder)
+        self.decoder_embed = nn.Linear(encoder, decoder)
         self.dec_blocks = nn.ModuleList(DecoderBlock(decoder) for _ in range(config.dec_depth))
         self.dec_blocks2 = nn.ModuleList(DecoderBlock(decoder) for _ in range(config.dec_depth))
         self.dec_norm = Norm(decoder)
