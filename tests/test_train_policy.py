@@ -171,8 +171,8 @@ def test_the_cache_keeps_no_file_open(home, tmp_path):
 
 
 def test_narrowed_tokens_take_a_tenth_of_the_cache_and_still_teach(home, train, tmp_path):
-    flags = ("--model.landmarks", 0, "--model.token-dropout", 0, "--model.token-channels", 36, "--steps", 80)
-    scores = train(*flags)["validation"]
+    flags = ("--model.landmarks", 0, "--model.token-dropout", 0, "--model.token-channels", 36, "--model.no-keypoints")
+    scores = train(*flags, "--steps", 150)["validation"]
     assert scores["position_error_mm"] < scores["stand_still_error_mm"] / 2
     saved, episode = load_checkpoint(tmp_path / "run"), read_episode(home / "demos" / "0.h5")
     shot = [episode.rgb(eye, 0) for eye in ("left", "right")]
