@@ -16,12 +16,17 @@ def check_empty(out: Path) -> None:
         raise InputError(f"{out} already holds something. Give --out a new or empty folder.")
 
 
+def check_new(record: Path) -> None:
+    """Its folder must be empty, but for what a command left that was killed as it wrote this first file."""
+    if record.parent.is_dir():
+        _partial(record).unlink(missing_ok=True)
+    check_empty(record.parent)
+
+
 def begin_folder(record: Path, values: Mapping[str, Any]) -> None:
     """Unless `record` exists, it becomes the first file of a new or empty folder."""
     if not record.exists():
-        if record.parent.is_dir():
-            _partial(record).unlink(missing_ok=True)  # Left by a command that was killed just here.
-        check_empty(record.parent)
+        check_new(record)
         record.parent.mkdir(parents=True, exist_ok=True)
         write_json(record, values)
 

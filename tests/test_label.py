@@ -104,7 +104,8 @@ def test_labelling_resumes_counts_skipped_frames_and_never_mixes(scenes, tmp_pat
     dark = np.zeros_like(scenes[0].images)
     dark[1] = 1
     source = write_images(tmp_path / "in", [scenes[0].images, scenes[0].images[:, ::-1], dark])
-    out = tmp_path / "out"
+    (out := tmp_path / "out").mkdir()
+    (out / ".model-labelled.json.partial").touch()  # As a kill at the very start leaves it.
     first = run_json(data.main, "label", source, "--out", out)
     assert (first["frames"], first["pairs"], first["skipped"], first["new_frames"]) == (3, 2, 1, 3)
     shutil.rmtree(find_pairs(out)[0])

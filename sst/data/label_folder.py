@@ -9,7 +9,7 @@ import numpy as np
 
 from robot.errors import MALFORMED, InputError
 from sst.data.pair_files import write_pair
-from sst.files import atomic, check_empty, write_json
+from sst.files import atomic, check_new, write_json
 from surgical3d.stereo_pair import StoredPair
 
 _ORIGIN = "model-labelled.json"
@@ -26,7 +26,7 @@ class LabelFolder:
         self.folder, self._kept = folder, folder / ".kept"
         self._origin = {**recipe, "recordings": sorted(recordings)}
         if not (folder / _ORIGIN).exists():
-            check_empty(folder)
+            check_new(folder / _ORIGIN)
             return
         try:
             earlier = json.loads((folder / _ORIGIN).read_bytes())
