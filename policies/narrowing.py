@@ -20,7 +20,7 @@ def _normalised(tokens: Tensor, widths: Sequence[int]) -> list[Tensor]:
 def fit_narrowing(batches: Iterable[Tensor], level_widths: Sequence[int], channels: int) -> dict[str, Tensor]:
     """From (..., sum of level widths) tokens, each level's `mean<n>` and `basis<n>`."""
     levels = zip(*(_normalised(tokens.flatten(0, -2).cpu(), level_widths) for tokens in batches), strict=True)
-    narrowing = {}
+    narrowing: dict[str, Tensor] = {}
     for n, tokens in enumerate(map(torch.cat, levels)):
         variances, directions = (x.flip(-1)[..., :channels] for x in torch.linalg.eigh(tokens.T.double().cov()))
         # Half whitened: the first components still get the finest steps, and the last are not rounded to nothing.

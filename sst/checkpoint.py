@@ -141,7 +141,7 @@ def save_checkpoint(checkpoint: Checkpoint, geometry: LoadedGeometry | None) -> 
     description = {
         "version": VERSION,
         "geometry": reference,
-        "narrowing": checkpoint.narrowing and {"sha256": file_digest(run / NARROWING)},
+        "narrowing": {"sha256": file_digest(run / NARROWING)} if checkpoint.narrowing else None,
         "keypoints": instruments and {"sha256": instruments.digest, "bearings": dict(instruments.bearings)},
         "codec": checkpoint.codec,
         "rate_hz": checkpoint.rate_hz,

@@ -1,6 +1,6 @@
 """A checkpoint, as the control loop's `Predictor`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -29,10 +29,10 @@ class PolicyPredictor:
         self._extractor = checkpoint.extractor.on(self.device, precision)
         policy, geometry = checkpoint.policy.to(self.device), self._extractor.geometry
         self._policy = frozen_copy(policy, "predict", precision if policy.autocast else "float32")
-        self._decode = self._policy.predict
+        self._decode: Callable[..., torch.Tensor] = self._policy.predict
         if self.device.type == "cuda" and geometry and geometry.autocast and precision != "float32":
             compile_blocks(geometry)
-            geometry.features = Replayed(geometry.features)  # type: ignore[method-assign]
+            geometry.features = Replayed(geometry.features)  # type: ignore[assignment, method-assign]
             self._decode = Replayed(self._decode)
         self.reset()
 

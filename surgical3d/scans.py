@@ -48,7 +48,7 @@ def _colours(mesh: trimesh.Trimesh, faces: np.ndarray, weights: np.ndarray) -> n
     if isinstance(visual, trimesh.visual.TextureVisuals) and visual.uv is not None:
         image = getattr(visual.material, "baseColorTexture", None) or getattr(visual.material, "image", None)
         if image and min(image.size) > 2:  # trimesh gives a mesh that has no texture a tiny grey one.
-            return trimesh.visual.color.uv_to_color(blend(visual.uv), image)[:, :3]
+            return np.asarray(trimesh.visual.color.uv_to_color(blend(visual.uv), image))[:, :3]
     return None
 
 

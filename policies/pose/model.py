@@ -134,10 +134,14 @@ def suppress(scores: Tensor, boxes: Tensor, points: Tensor, orders: Tensor, thre
 
     An exported graph cannot stop early, so it fills `MAX_DETECTIONS` places, the spare ones with `_NONE`.
     """
+    exporting, anchors = torch.compiler.is_exporting(), torch.arange(len(scores), device=scores.device)
+    if not exporting:
+        anchors = anchors[scores >= threshold]
+        scores, boxes, points = scores[anchors], boxes[anchors], points[anchors]
     waiting, kept = scores >= threshold, [orders.new_empty(0)]
-    while len(kept) <= MAX_DETECTIONS and (torch.compiler.is_exporting() or waiting.any()):
+    while len(kept) <= MAX_DETECTIONS and (exporting or waiting.any()):
         best = scores.where(waiting, -1).argmax(0, keepdim=True)
-        kept.append(best.where(waiting[best], _NONE))
+        kept.append(anchors[best].where(waiting[best], _NONE))
         others, _ = best_order(points[best].expand_as(points), points, torch.ones_like(points[..., 0]), orders)
         alike = similarity(others, points[best], area(boxes[best])).mean(-1)
         waiting = waiting & (iou(boxes[best], boxes) <= _SAME_BOX) & (alike <= _SAME_POINTS)
