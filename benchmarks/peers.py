@@ -87,7 +87,9 @@ def main(
         prepare(scratch := Path(folder), data)
         for side, python in pythons.items():
             if python:
-                environment = os.environ | _OFFLINE | {"YOLO_CONFIG_DIR": folder}
+                environment = (
+                    os.environ | _OFFLINE | {"YOLO_CONFIG_DIR": folder, "OMP_NUM_THREADS": str(cv2.getNumberOfCPUs())}
+                )
                 environment |= {"PYTHONPATH": str(mast3r)} if side == "mast3r" else {}
                 script = Path(__file__).with_name("sides") / f"time_{side}.py"
                 subprocess.run([python, script, folder, str(seconds), *work], env=environment, stdout=2, check=True)

@@ -82,6 +82,8 @@ def frozen_copy(model: M, method: str, precision: Precision) -> M:
     # With AVX2 alone, torch's usual float32 product is as quick as the packed one.
     products = precision != "float32" or (runs_onednn(device) and torch.cpu._is_avx512_supported())
     for parent in list(copy.modules()):
+        if fold_norms := getattr(parent, "fold_norms", None):
+            fold_norms()
         for name, layer in list(parent.named_children()):
             if type(layer) is nn.Linear and layer.weight.numel() >= LARGE and products:
                 setattr(parent, name, _PRODUCTS[precision](layer.weight.detach(), layer.bias))

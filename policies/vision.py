@@ -1,6 +1,7 @@
 """The baselines' eyes: ResNet-18 on each camera's image, after the training augmentations."""
 
 import math
+from itertools import pairwise
 from pathlib import Path
 
 import torch
@@ -11,6 +12,7 @@ from timm import create_model
 from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.nn.utils import fuse_conv_bn_weights
 from torchvision.ops import FrozenBatchNorm2d
 
 from policies.settings import VisionSettings
@@ -60,6 +62,16 @@ class Vision(nn.Module):
                 f"{name} did not give ResNet-18 weights ({cause:.200}). Check the name and the connection, or download "
                 "its model.safetensors elsewhere and name that file with --model.vision.pretrained."
             ) from None
+
+    def fold_norms(self) -> None:
+        """For a frozen copy. Each norm is listed right after the convolution that it follows."""
+        for parent in list(self.modules()):
+            for (_, conv), (name, norm) in pairwise(list(parent.named_children())):
+                if isinstance(conv, nn.Conv2d) and isinstance(norm, FrozenBatchNorm2d):
+                    statistics = norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
+                    conv.weight, conv.bias = fuse_conv_bn_weights(conv.weight, conv.bias, *statistics)
+                    conv.to(memory_format=torch.channels_last)
+                    setattr(parent, name, nn.Identity())
 
     def forward(self, images: Tensor) -> Tensor:
         """(B, frames * cameras, H, W, 3) uint8 to (B, frames * cameras, width, rows, columns)."""

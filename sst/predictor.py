@@ -1,6 +1,8 @@
 """A checkpoint, as the control loop's `Predictor`."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -14,9 +16,10 @@ from robot.errors import InputError
 from robot.interfaces import ActionChunk
 from robot.observation import LEFT, Observation
 from sst.checkpoint import Checkpoint
-from sst.data.features import join_frames, to_device
+from sst.data.features import Extractor, Shot, join_frames, to_device
 from sst.data.samples import arm_state, split_arms
 from sst.instruments.stereo import SIGHTING
+from sst.processes import threads
 
 
 class PolicyPredictor:
@@ -34,6 +37,7 @@ class PolicyPredictor:
             compile_blocks(geometry)
             geometry.features = Replayed(geometry.features)  # type: ignore[assignment, method-assign]
             self._decode = Replayed(self._decode)
+        self._aside = ThreadPoolExecutor(1)
         self.reset()
 
     def reset(self) -> None:
@@ -45,7 +49,7 @@ class PolicyPredictor:
     def predict(self, observations: Sequence[Observation]) -> ActionChunk:
         saved, seen = self.checkpoint, observations[-1]
         shots = [self._shot(observation) for observation in self._frames(observations)]
-        features = join_frames(self._extractor(saved.view, shots), len(shots))
+        features = join_frames(self._features(shots), len(shots))
         keypoints = None
         if saved.instruments and self._tracker:
             self._tracker.update(seen.time, features.pop("sightings")[0].numpy().view(SIGHTING))
@@ -57,6 +61,22 @@ class PolicyPredictor:
         actions = saved.action_scaling.restore(self._decode(batch).float().cpu().numpy())
         by_arm = dict(zip(saved.arms, split_arms(actions, len(saved.arms))[0], strict=True))
         return ActionChunk(by_arm, saved.codec, saved.rate_hz, keypoints=keypoints)
+
+    def _features(self, shots: Sequence[Shot]) -> dict[str, torch.Tensor]:
+        """The small networks gain little from more cores, so on a CPU the keypoints are found beside the geometry."""
+        whole, view, cores = self._extractor, self.checkpoint.view, torch.get_num_threads()
+        small = whole.instruments and whole.geometry and not whole.geometry.autocast
+        if not (small and self.device.type == "cpu" and cores > 1):
+            return whole(view, shots)
+
+        @torch.inference_mode()
+        def sightings() -> dict[str, torch.Tensor]:
+            torch.set_num_threads(cores - cores // 2)
+            return Extractor(instruments=whole.instruments)(view, shots)
+
+        with threads(cores // 2):
+            found = self._aside.submit(sightings)
+            return replace(whole, instruments=None)(view, shots) | found.result()
 
     def _frames(self, observations: Sequence[Observation]) -> list[Observation]:
         """Those nearest to one step apart, as in training, and then the newest."""

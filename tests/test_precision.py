@@ -12,6 +12,8 @@ from training_data import SIZE, write_episode
 from policies.frozen import frozen_copy
 from policies.narrowing import fit_narrowing, narrow, unpack
 from policies.precision import fast_dtype, runs_onednn
+from policies.settings import VisionSettings
+from policies.vision import Vision
 from sst import precision
 from sst.checkpoint import load_checkpoint
 from sst.cli import deploy, train
@@ -42,6 +44,16 @@ def test_a_frozen_copy_agrees_with_its_untouched_original(monkeypatch, name, low
     expected = model(x)
     errors = (frozen_copy(model, "forward", name)(x) - expected).norm(dim=1) / expected.norm(dim=1)
     assert low <= errors.min() and errors.max() <= high and model(x).equal(expected)
+
+
+def test_a_resnet_with_its_norms_folded_in_sees_the_same():
+    torch.manual_seed(0)
+    vision, images = Vision(VisionSettings(stages=2), 2).eval(), torch.randint(256, (1, 2, *SIZE, 3), dtype=torch.uint8)
+    for statistic in vision.buffers():
+        statistic.uniform_(0.5, 1.5)
+    folded = frozen_copy(vision, "forward", "float32")
+    assert not list(folded.buffers())
+    torch.testing.assert_close(folded(images), vision(images), atol=1e-3, rtol=1e-4)
 
 
 def test_narrowed_tokens_keep_what_varies():

@@ -28,6 +28,7 @@ from sst.data.feature_cache import FeatureCache
 from sst.data.features import Extractor
 from sst.geometry_files import load_geometry, save_geometry
 from sst.predictor import PolicyPredictor
+from sst.processes import threads
 from sst.settings import PolicyTraining, load_settings
 from sst.training.lesson import Lesson
 from sst.training.stopwatch import Stopwatch
@@ -168,6 +169,17 @@ def test_the_cache_keeps_no_file_open(home, tmp_path):
     cache.fill(tmp_path)
     assert len(cache[np.arange(16)]["tokens"]) == 16
     assert len(list(OPEN_FILES.iterdir())) < before + 4
+
+
+def test_two_cores_share_a_prediction_and_give_one_cores_answer(home, run):
+    predictor, seen, chunks = PolicyPredictor(load_checkpoint(run)), read_episode(home / "demos" / "0.h5"), []
+    for cores in (1, 2):
+        with threads(cores):
+            chunks.append(predictor.predict([seen.observation(0)]))
+            assert torch.get_num_threads() == cores
+        predictor.reset()
+    np.testing.assert_allclose(*(chunk.actions["PSM1"] for chunk in chunks), atol=1e-6)
+    assert chunks[1].keypoints is not None
 
 
 def test_narrowed_tokens_take_a_tenth_of_the_cache_and_still_teach(home, train, tmp_path):

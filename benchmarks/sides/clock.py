@@ -1,7 +1,6 @@
 """What every side of `benchmarks/peers.py` shares. It runs in the peers' environments too, so it imports no SST."""
 
 import json
-import statistics
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -37,7 +36,7 @@ def median_ms(call: Callable[[], object]) -> float:
     while not enough(marks):
         call()
         marks.append(now())
-    return 1000 * statistics.median(np.diff(marks[1:]))
+    return 1000 * float(np.median(np.diff(marks[1:])))
 
 
 def report(side: str, works: Mapping[str, Callable[[], Figures]]) -> None:

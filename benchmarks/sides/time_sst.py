@@ -33,11 +33,11 @@ from sst.training.stopwatch import Stopwatch
 USUAL = usual_precision(DEVICE)
 
 
-def settings_of(config: str, **changes: Any) -> PolicyTraining:
-    """With one sample an episode, which keeps the cache small and changes no step's cost."""
+def settings_of(config: str, every: int = 1000, **changes: Any) -> PolicyTraining:
+    """With few samples, which keeps the cache small and changes no step's cost."""
     (out := SCRATCH / config).mkdir(exist_ok=True)
     return load_settings(
-        PolicyTraining, config, data=SCRATCH / "demos", out=out, sample_every=1000, epochs=10**6, **changes
+        PolicyTraining, config, data=SCRATCH / "demos", out=out, sample_every=every, epochs=10**6, **changes
     )
 
 
@@ -106,7 +106,7 @@ def sst() -> Figures:
 
 
 def compact() -> Figures:
-    lesson = Lesson(settings := settings_of("sst-compact"), load_geometry(None))
+    lesson = Lesson(settings := settings_of("sst-compact", 8), load_geometry(None))
     figures = policy_steps("compact", settings, lesson)
     return {"compact_chunk_ms": chunk_ms(lesson), **figures}
 
