@@ -9,6 +9,7 @@ from safetensors.torch import save_file
 
 from policies.base import Sizes
 from policies.geometry.compact import CompactStereo
+from policies.narrowing import fit_narrowing, narrow
 from policies.settings import MOST_FRAMES, CompactSettings, PolicySettings, VisionSettings
 from policies.vision import Vision
 from robot.errors import InputError
@@ -45,6 +46,9 @@ def small(name, **changes):
         "actions": torch.randn(3, STEPS, ACTIONS),
         "valid": torch.ones(3, STEPS, ACTIONS, dtype=torch.bool),
     }
+    if model.narrowed_to:
+        narrowing = fit_narrowing([torch.randn(200, 52)], widths["level_widths"], model.narrowed_to)
+        batch["tokens"] = narrow(batch["tokens"], narrowing)
     return resolve_name(model.network)(model, Sizes(steps=STEPS, cameras=cameras, tools=(2, 9), **widths)), batch
 
 

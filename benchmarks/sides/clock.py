@@ -1,6 +1,11 @@
-"""What every side of `benchmarks/peers.py` shares. It runs in the peers' environments too, so it imports no SST."""
+"""What every side of `benchmarks/peers.py` shares. It runs in the peers' environments too, so it imports no SST.
+
+Sides take turns, one computing at a time, so that a machine whose speed drifts treats them alike. Figures that are to
+be compared must therefore come in the same order on each side.
+"""
 
 import json
+import socket
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -11,8 +16,10 @@ import numpy as np
 import torch
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-SCRATCH, SECONDS, WORKS = Path(sys.argv[1]), float(sys.argv[2]), sys.argv[3:]
+SCRATCH, WORK, TURNS = Path(sys.argv[1]), sys.argv[2], int(sys.argv[3])
+TURN_S = 1.0
 Figures = Mapping[str, float | str]
+_LINK = socket.socket(fileno=int(sys.argv[4]))
 
 
 def pairs() -> Iterator[np.ndarray]:
@@ -26,23 +33,25 @@ def now() -> float:
     return time.perf_counter()
 
 
-def enough(marks: list[float]) -> bool:
-    """Whether calls that began and ended at `marks` hold a warm-up, and then one call or more that fill the time."""
-    return len(marks) > 2 and marks[-1] - marks[1] > SECONDS
+def turns(seconds: list[float]) -> Iterator[None]:
+    """Yields for each call, and adds its time to `seconds`. One call warms up; each turn then has one or more."""
+    yield
+    for _ in range(TURNS):
+        _LINK.sendall(b"\n")
+        if not _LINK.recv(1):
+            sys.exit("The benchmark has ended.")
+        end = now() + TURN_S
+        while (start := now()) < end:
+            yield
+            seconds.append(now() - start)
 
 
 def median_ms(call: Callable[[], object]) -> float:
-    marks = [now()]
-    while not enough(marks):
+    seconds: list[float] = []
+    for _ in turns(seconds):
         call()
-        marks.append(now())
-    return 1000 * float(np.median(np.diff(marks[1:])))
+    return 1000 * float(np.median(seconds))
 
 
-def report(side: str, works: Mapping[str, Callable[[], Figures]]) -> None:
-    """Does those of `works` that were asked for."""
-    figures: dict[str, float | str] = {"torch": torch.__version__}
-    for name in (name for name in works if name in WORKS):
-        figures |= (found := works[name]())
-        print(side, found, file=sys.stderr, flush=True)
-    (SCRATCH / f"{side}.json").write_text(json.dumps(figures))
+def report(works: Mapping[str, Callable[[], Figures]]) -> None:
+    _LINK.sendall(json.dumps({"torch": torch.__version__, **works[WORK]()}).encode() + b"\n")

@@ -43,6 +43,10 @@ def chunk_ms(policy: Any, before: Any, after: Any) -> float:
     return median_ms(chunk)
 
 
+def compact() -> Figures:
+    return {"act_beside_compact_ms": chunk_ms(*make("act", n_decoder_layers=7))}
+
+
 def act() -> Figures:
     policy, before, after = make("act", n_decoder_layers=7)
     optimiser = policy.config.get_optimizer_preset().build(policy.get_optim_params())
@@ -64,4 +68,4 @@ def diffusion() -> Figures:
     return {"diffusion_100_ms": chunk_ms(*made)}
 
 
-report("lerobot", {"act": act, "diffusion": diffusion})
+report({"compact": compact, "act": act, "diffusion": diffusion})

@@ -36,4 +36,4 @@ def mast3r() -> Figures:
     return {"forward_ms": median_ms(forward), "trunk_ms": 1000 * statistics.median(trunks[1:])}
 
 
-report("mast3r", {"mast3r": mast3r})
+report({"mast3r": mast3r})

@@ -8,9 +8,8 @@ from functools import cache, partial
 from typing import Any
 from unittest.mock import patch
 
-import numpy as np
 import torch
-from clock import DEVICE, SCRATCH, Figures, enough, median_ms, now, pairs, report
+from clock import DEVICE, SCRATCH, Figures, median_ms, now, pairs, report, turns
 
 from policies.frozen import frozen_copy
 from policies.geometry.mast3r import Mast3r, Mast3rConfig
@@ -54,23 +53,19 @@ def chunk_ms(lesson: Lesson, precision: Precision = USUAL) -> float:
 
 def steps(name: str, training: Callable[[], object]) -> Figures:
     """Times the steps of a real run, and the loading in them, then cuts the run short."""
-    marks, loading, load = [], [], Batches.__getitem__
+    seconds: list[float] = []
+    calls, loading, load = turns(seconds), [], Batches.__getitem__
 
     def timed(batches: Batches, done: int) -> object:
-        marks.append(now())
-        if enough(marks):
+        if next(calls, "over"):
             raise TimeoutError
-        batch = load(batches, done)
-        loading.append(now() - marks[-1])
+        start, batch = now(), load(batches, done)
+        loading.append(now() - start)
         return batch
 
     with patch.object(Batches, "__getitem__", timed), suppress(TimeoutError):
         training()
-    durations = np.diff(marks[1:])
-    return {
-        f"{name}_step_ms": 1000 * statistics.median(durations),
-        f"{name}_loading": sum(loading[1:]) / sum(durations),
-    }
+    return {f"{name}_step_ms": 1000 * statistics.median(seconds), f"{name}_loading": sum(loading[1:]) / sum(seconds)}
 
 
 def policy_steps(name: str, settings: PolicyTraining, lesson: Lesson) -> Figures:
@@ -107,8 +102,8 @@ def sst() -> Figures:
 
 def compact() -> Figures:
     lesson = Lesson(settings := settings_of("sst-compact", 8), load_geometry(None))
-    figures = policy_steps("compact", settings, lesson)
-    return {"compact_chunk_ms": chunk_ms(lesson), **figures}
+    job = lesson.job(Stopwatch())  # It also learns which instrument is whose.
+    return {"compact_chunk_ms": chunk_ms(lesson), **steps("compact", partial(trainer.train, job, settings))}
 
 
 def act() -> Figures:
@@ -139,7 +134,7 @@ def keypoints() -> Figures:
 def loading() -> Figures:
     """Of the two trainers that decode files, with no loader processes to hide it."""
     folder, figures = str(SCRATCH / "pairs"), {}
-    data.main(["synth", "--pairs", "24", "--out", folder])
+    data.main(["synth", "--pairs", "24", "--workers", "1", "--out", folder])
     for name in ("geometry", "pose"):
         flags = [name, "--data", folder, "--out", str(SCRATCH / name), "--loaders", "0"]
         figures |= steps(name, partial(train._train, train.parse(flags)))
@@ -162,4 +157,4 @@ def machine() -> Figures:
 
 if __name__ == "__main__":
     keep_freed_memory()
-    report("sst", {work.__name__: work for work in (machine, compact, keypoints, loading, act, diffusion, mast3r, sst)})
+    report({work.__name__: work for work in (machine, compact, keypoints, loading, act, diffusion, mast3r, sst)})

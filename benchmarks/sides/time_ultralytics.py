@@ -6,7 +6,7 @@ from ultralytics import YOLO, __version__
 
 
 def keypoints() -> Figures:
-    """It leaves a core free by default, so it is timed with all of them too, and the better time counts."""
+    """It leaves a core free by default, so it is timed with all of them too. The better time counts."""
     model, frames, threads = YOLO("yolov8n-pose.yaml"), pairs(), torch.get_num_threads()
 
     def predict() -> None:
@@ -17,4 +17,4 @@ def keypoints() -> Figures:
     return {"keypoints_ms": min(default_ms, median_ms(predict)), "default_ms": default_ms, "version": __version__}
 
 
-report("ultralytics", {"keypoints": keypoints})
+report({"keypoints": keypoints})
