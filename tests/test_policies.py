@@ -126,7 +126,7 @@ def test_a_baseline_reads_every_image_and_tells_the_eyes_apart(name):
     ("connector", "tokens", "reads_all"), [("msfc", 12, True), ("msc", 48, True), ("lfc", 12, False)]
 )
 def test_each_connector_takes_its_levels(connector, tokens, reads_all):
-    policy, batch = small("sst", connector=connector)
+    policy, batch = small("sst", connector=connector, token_channels=None)
     connected = policy.connector(batch["tokens"])
     batch["tokens"][..., :40] = 0
     assert connected.shape == (3, tokens, 48)
