@@ -22,6 +22,7 @@ SHADOW_LIGHT = 0.45  # Light bounced off the cavity reaches the shadows.
 
 # A hit is one number, depth above face, so that the least is the nearest.
 _DEPTH_STEPS = 2**30
+NO_HIT = _DEPTH_STEPS << 32
 
 
 @wp.struct
@@ -63,13 +64,6 @@ class Picture:
     colour: wp.array3d(dtype=wp.vec3)
     depth: wp.array3d(dtype=float)
     label: wp.array3d(dtype=wp.uint8)
-
-
-@wp.kernel
-def clear(hits: wp.array3d(dtype=wp.int64)):
-    view, row = wp.tid()
-    for column in range(hits.shape[2]):
-        hits[view, row, column] = wp.int64(_DEPTH_STEPS) << wp.int64(32)
 
 
 @wp.kernel

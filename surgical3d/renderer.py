@@ -60,7 +60,7 @@ class _Layer:
         data, corners = self.data, self._corners
         data.vertices.assign(np.concatenate([s.vertices for s in surfaces], dtype=np.float32))
         data.normals.assign(np.concatenate([s.normals for s in surfaces], dtype=np.float32))
-        wp.launch(kernels.clear, hits.shape[:2], [hits], device=_DEVICE)
+        hits.fill_(kernels.NO_HIT)
         wp.launch(kernels.project, corners.shape, [data.vertices, scope, corners], device=_DEVICE)
         wp.launch(kernels.rasterise, (len(corners), len(data.faces)), [data.faces, corners, hits], device=_DEVICE)
         wp.launch(kernels.shade, (2, hits.shape[1]), [data, scope, hits, behind, self.picture], device=_DEVICE)
