@@ -179,9 +179,7 @@ def load_checkpoint(run: Path, geometry: str | None = None) -> Checkpoint:
         fault = f"has no {DESCRIPTION}" if run.exists() else "does not exist"
         raise InputError(f"{run} {fault}. Name the folder that was the --out of `sst-train policy`.")
     saved = read_json(run / DESCRIPTION, VERSION)
-    with reading(run / WEIGHTS):
-        if file_digest(run / WEIGHTS) != saved.get("sha256"):
-            raise ValueError(f"these are not the weights that {DESCRIPTION} describes")
+    _check_described(run / WEIGHTS, saved, "these are not the weights")
     with reading(run / DESCRIPTION):
         arms, codec, rate_hz, steps = tuple(saved["arms"]), saved["codec"], saved["rate_hz"], saved["chunk_steps"]
         if not 0 < rate_hz < float("inf"):
@@ -223,17 +221,20 @@ def _read_image(path: Path) -> np.ndarray:
         return decode_image(path.read_bytes(), path)
 
 
-def _read_narrowing(path: Path, reference: dict[str, Any]) -> dict[str, Tensor]:
+def _check_described(path: Path, reference: dict[str, Any], otherwise: str) -> None:
     with reading(path):
-        if file_digest(path) != reference["sha256"]:
-            raise ValueError(f"these are not the components that {DESCRIPTION} describes")
+        if file_digest(path) != reference.get("sha256"):
+            raise ValueError(f"{otherwise} that {DESCRIPTION} describes")
+
+
+def _read_narrowing(path: Path, reference: dict[str, Any]) -> dict[str, Tensor]:
+    _check_described(path, reference, "these are not the components")
+    with reading(path):
         return load_file(path)
 
 
 def _find_instruments(run: Path, reference: dict[str, Any]) -> Instruments:
-    with reading(run / POSE / WEIGHTS):
-        if file_digest(run / POSE / WEIGHTS) != reference["sha256"]:
-            raise ValueError(f"this is not the keypoint model that {DESCRIPTION} describes")
+    _check_described(run / POSE / WEIGHTS, reference, "this is not the keypoint model")
     return load_instruments(str(run / POSE), {arm: float(angle) for arm, angle in dict(reference["bearings"]).items()})
 
 

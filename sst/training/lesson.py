@@ -5,8 +5,10 @@ import json
 from dataclasses import replace
 
 import numpy as np
+import torch
 
 from policies.geometry.base import PATCH
+from policies.geometry.compact import CompactStereo
 from policies.precision import usual_precision
 from robot.actions import CODECS
 from sst.checkpoint import save_checkpoint
@@ -18,7 +20,7 @@ from sst.data.features import Extractor
 from sst.data.live_features import LiveFeatures
 from sst.data.samples import Samples
 from sst.data.setups import fit_views
-from sst.geometry_files import LoadedGeometry
+from sst.geometry_files import LoadedGeometry, check_backbone, load_geometry
 from sst.instruments.tokens import load_instruments
 from sst.pose_settings import SHIPPED
 from sst.processes import device
@@ -35,12 +37,15 @@ from sst.training.untrained import untrained_checkpoint
 class Lesson:
     """Reads and checks everything, but writes nothing until `job`."""
 
-    def __init__(self, settings: PolicyTraining, geometry: LoadedGeometry | None) -> None:
+    def __init__(self, settings: PolicyTraining, geometry: LoadedGeometry | None = None) -> None:
+        """`geometry` stands in for the one that the settings name."""
         recorded = open_episodes(settings.data, settings.calibration, settings.read, select=settings.select)
         self.demos = demos = prepare(recorded, settings.rate_hz, settings.seed, settings.hold_out)
         episodes, model = demos.training + demos.validation, settings.model
         used = {episode.source for episode in episodes}
         refuse_blocking(episode for episode in recorded if episode.source in used)
+        if geometry is None and model.reads_geometry:  # After the checks, since it may be gigabytes to download.
+            geometry = _frozen_geometry(settings)
         instruments = load_instruments(settings.pose or SHIPPED, {}) if model.reads_keypoints else None
 
         cut = demos.arms, CODECS[settings.codec], settings.steps_per_chunk(demos.rate_hz), settings.sample_every
@@ -101,3 +106,15 @@ class Lesson:
             autocast=saved.policy.autocast,
             stopwatch=stopwatch,
         )
+
+
+def _frozen_geometry(settings: PolicyTraining) -> LoadedGeometry:
+    geometry = load_geometry(settings.geometry, heads=False)
+    check_backbone(geometry, settings.backbone, settings.config, {"compact": "sst-compact", "mast3r": "sst"})
+    if not settings.untrained_backbone:
+        return geometry
+    assert isinstance(geometry.model, CompactStereo)
+    torch.manual_seed(settings.seed)
+    model = CompactStereo(geometry.model.settings).eval().requires_grad_(False)
+    weights = b"".join(x.numpy().tobytes() for x in model.state_dict().values())
+    return replace(geometry, model=model, digest=hashlib.sha256(weights).hexdigest())

@@ -1,14 +1,8 @@
 """Train any policy on demonstrations."""
 
-import hashlib
-from dataclasses import replace
 from typing import Any
 
-import torch
-
-from policies.geometry.compact import CompactStereo
 from robot.errors import InputError
-from sst.geometry_files import LoadedGeometry, check_backbone, load_geometry
 from sst.mast3r_files import UNTUNED
 from sst.settings import PolicyTraining
 from sst.training.lesson import Lesson
@@ -25,7 +19,7 @@ def train_policy(settings: PolicyTraining, processor_time: bool = False) -> dict
     stopwatch = Stopwatch(settings.minutes, processor_time)
     _check_geometry_named(settings)
     check_unused(settings.out)
-    lesson = Lesson(settings, _frozen_geometry(settings) if settings.model.reads_geometry else None)
+    lesson = Lesson(settings)
     with claim(settings, lesson.inputs()) as effort:
         steps, metrics = train(lesson.job(stopwatch), settings)
         effort["samples_seen"] = steps * settings.batch_size * settings.accumulate
@@ -68,15 +62,3 @@ def _check_geometry_named(settings: PolicyTraining) -> None:
             "--data data/surgical3d --out runs/mast3r\n"
             f"Untuned MASt3R scores 2/10 in the paper, so it is used only when named: --geometry {UNTUNED}"
         )
-
-
-def _frozen_geometry(settings: PolicyTraining) -> LoadedGeometry:
-    geometry = load_geometry(settings.geometry, heads=False)
-    check_backbone(geometry, settings.backbone, settings.config, {"compact": "sst-compact", "mast3r": "sst"})
-    if not settings.untrained_backbone:
-        return geometry
-    assert isinstance(geometry.model, CompactStereo)
-    torch.manual_seed(settings.seed)
-    model = CompactStereo(geometry.model.settings).eval().requires_grad_(False)
-    weights = b"".join(x.numpy().tobytes() for x in model.state_dict().values())
-    return replace(geometry, model=model, digest=hashlib.sha256(weights).hexdigest())
