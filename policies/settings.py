@@ -216,6 +216,10 @@ class CompactSettings:
     disparities: tuple[int, int] = (-24, 72)
     """The least and greatest disparity that is searched, in pixels of half the working size; multiples of 4."""
 
+    def __post_init__(self) -> None:
+        least, greatest = self.disparities
+        require(self, "disparities", -2048 <= least <= greatest <= 2048, "the least and the greatest, within 2048 of 0")
+
 
 @dataclass(frozen=True)
 class PoseSettings:

@@ -14,7 +14,7 @@ import numpy as np
 
 from robot.camera import StereoCalibration
 from robot.episode import MAX_STEPS, ArmTrack, CameraTrack, Episode, EpisodeInfo, Hold, check_episode
-from robot.episode_hdf5 import new_hdf5, open_hdf5, refuse_links
+from robot.episode_hdf5 import check_storage, new_hdf5, open_hdf5
 from robot.episode_notices import Notice
 from robot.errors import InputError
 from robot.frames import pose_from_xyz_xyzw, xyz_xyzw_from_pose
@@ -245,7 +245,7 @@ def _check_format(file: h5py.File, path: Path) -> None:
         raise InputError(f"{path} is an HDF5 file, but not an SST episode. Move it out of the dataset.")
     if (version := int(file.attrs["version"])) > VERSION:
         raise InputError(f"{path} has episode format {version}, and this SST reads up to {VERSION}. Upgrade SST.")
-    refuse_links(file, path)
+    check_storage(file, path)
 
 
 def _read_info(file: h5py.File) -> EpisodeInfo:

@@ -1,6 +1,7 @@
 """Opening or making an episode's HDF5 file, ours or another recorder's."""
 
 import io
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,6 +10,8 @@ from typing import Any
 import h5py
 
 from robot.errors import InputError
+
+MAX_CHUNK_BYTES = 512 << 20
 
 
 @contextmanager
@@ -66,12 +69,16 @@ def new_hdf5(path: Path) -> Iterator[h5py.File]:
                 raise disk.failure
 
 
-def refuse_links(file: h5py.File, path: Path) -> None:
-    def outside(name: str, link: object) -> str | None:
-        if not isinstance(link, h5py.HardLink):
-            return name
-        item = file[name]
-        return name if isinstance(item, h5py.Dataset) and (item.external or item.is_virtual) else None
+def check_storage(file: h5py.File, path: Path) -> None:
+    """Refuse what would be read from elsewhere, or would unpack into a block too large to hold."""
 
-    if name := file.visititems_links(outside):
-        raise InputError(f"{path}: {name} is a link, and links are never followed. Store the data in the file itself.")
+    def fault(name: str, link: object) -> str | None:
+        item = file[name] if isinstance(link, h5py.HardLink) else None
+        if item is None or (isinstance(item, h5py.Dataset) and (item.external or item.is_virtual)):
+            return f"{name} is a link, and links are never followed. Store the data in the file itself."
+        if getattr(item, "chunks", None) and math.prod(item.chunks) * item.dtype.itemsize > MAX_CHUNK_BYTES:
+            return f"{name} is stored in chunks of over {MAX_CHUNK_BYTES >> 20} MB. Make them smaller with h5repack."
+        return None
+
+    if found := file.visititems_links(fault):
+        raise InputError(f"{path}: {found}")

@@ -30,7 +30,7 @@ from sst.data.statistics import Scaling
 from sst.files import atomic, file_digest, write_json
 from sst.geometry_files import LoadedGeometry, load_geometry, save_geometry
 from sst.instruments.tokens import Instruments, load_instruments
-from sst.model_files import WEIGHTS, load_weights, read_json, reading, write_tensors, writing_tensors
+from sst.model_files import WEIGHTS, load_weights, no_larger_than, read_json, reading, write_tensors, writing_tensors
 from sst.serving.description import PolicyDescription
 from sst.training.run_folder import check_saved
 from sst.typed import build
@@ -189,9 +189,11 @@ def load_checkpoint(run: Path, geometry: str | None = None) -> Checkpoint:
         cameras = saved["cameras"][2:]
         wrists = {name: build(tuple[int, int], saved["wrist_sizes"][name], run / DESCRIPTION) for name in cameras}
         instruments = _find_instruments(run, saved["keypoints"]) if model.reads_keypoints else None
+        with no_larger_than(run / WEIGHTS):
+            policy = make_policy(model, frozen, instruments, len(arms), len(wrists), codec, steps)
         checkpoint = Checkpoint(
             run=run,
-            policy=make_policy(model, frozen, instruments, len(arms), len(wrists), codec, steps).eval(),
+            policy=policy.eval(),
             model=model,
             geometry=frozen,
             narrowing=_read_narrowing(run / NARROWING, saved["narrowing"]) if model.narrowed_to else None,

@@ -14,7 +14,7 @@ from robot.camera import Size
 from robot.errors import InputError
 from sst.files import atomic, file_digest, write_json
 from sst.mast3r_files import find_mast3r, load_mast3r, save_mast3r
-from sst.model_files import WEIGHTS, load_weights, read_json, reading, write_tensors
+from sst.model_files import WEIGHTS, load_weights, no_larger_than, read_json, reading, write_tensors
 from sst.training.run_folder import check_saved
 from sst.typed import build
 
@@ -68,7 +68,8 @@ def _load_folder(folder: Path, heads: bool) -> tuple[Geometry, Size]:
             mast3r = load_mast3r(folder, heads)
             mast3r.metric = bool(description["metric"])
             return mast3r, (height, width)
-        model = CompactStereo(build(CompactSettings, description["model"], folder / DESCRIPTION))
+        with no_larger_than(folder / WEIGHTS):
+            model = CompactStereo(build(CompactSettings, description["model"], folder / DESCRIPTION))
     load_weights(model, folder / WEIGHTS)
     return model, (height, width)
 

@@ -15,6 +15,8 @@ from robot.errors import MALFORMED, InputError
 from sst.files import atomic
 
 WEIGHTS = "model.safetensors"
+_LEAST_BYTES = 1 << 14  # What even a tiny tensor counts for, since each takes time to make.
+_SPARE_BYTES = 4096 * _LEAST_BYTES
 
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = None) -> None:
@@ -51,6 +53,21 @@ def read_json(path: Path, version: int) -> dict[str, Any]:
         if values["version"] > version:
             raise InputError(f"{path} has format version {values['version']}; this SST reads {version}. Upgrade SST.")
     return values
+
+
+@contextmanager
+def no_larger_than(weights: Path) -> Iterator[None]:
+    """Stops the building of a network that `weights` could not fill, before it has taken the memory."""
+    with reading(weights):
+        left = weights.stat().st_size + _SPARE_BYTES
+
+    def count(_module: nn.Module, _name: str, parameter: nn.Parameter) -> None:
+        nonlocal left
+        if (left := left - max(parameter.nbytes, _LEAST_BYTES)) < 0:
+            raise ValueError(f"it describes a larger network than {weights.name} holds")
+
+    with nn.modules.module.register_module_parameter_registration_hook(count):
+        yield
 
 
 def load_weights(model: nn.Module, path: Path, without: tuple[str, ...] = ()) -> None:

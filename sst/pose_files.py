@@ -9,7 +9,7 @@ from policies.pose.skeleton import Skeleton
 from policies.settings import PoseLosses, PoseSettings
 from robot.errors import InputError
 from sst.files import write_json
-from sst.model_files import WEIGHTS, load_weights, read_json, reading, write_tensors
+from sst.model_files import WEIGHTS, load_weights, no_larger_than, read_json, reading, write_tensors
 from sst.pose_settings import SHIPPED, SplitSettings
 from sst.training.run_folder import check_saved
 from sst.typed import build
@@ -52,7 +52,7 @@ def load_pose(name: str) -> tuple[PoseModel, PoseDescription]:
     without: tuple[str, ...] = ()
     if description.version == 1:  # Its dense head has another shape, and prediction needs none.
         description, without = replace(description, loss=replace(description.loss, heat=0, parts=0)), ("dense.",)
-    with reading(folder / DESCRIPTION):
+    with reading(folder / DESCRIPTION), no_larger_than(folder / WEIGHTS):
         model = PoseModel(description.skeleton, description.model, description.loss)
     load_weights(model, folder / WEIGHTS, without)
     return model.eval(), description

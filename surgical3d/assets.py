@@ -11,6 +11,7 @@ import trimesh
 from PIL import Image, ImageOps
 
 from robot.errors import InputError
+from robot.images import decode_image
 from surgical3d.scans import TILE, Scan, prepare_scan
 from surgical3d.surfaces import Material, Surface
 from surgical3d.textures import TEXTURE_SIZE
@@ -99,10 +100,8 @@ def _read_scan(path: Path, data: bytes) -> tuple[Scan, list[bytes]]:
 def _read_picture(path: Path, data: bytes) -> np.ndarray:
     """The middle square of an image, with opposite edges blended so that it tiles."""
     rim = TEXTURE_SIZE // 8
-    image = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR) if data else None
-    if image is None:
-        raise InputError(f"{path} is damaged or is not an image. Save it again as PNG or JPEG.")
-    square = ImageOps.fit(Image.fromarray(image[..., ::-1]), (TEXTURE_SIZE + rim, TEXTURE_SIZE + rim))
+    image = Image.fromarray(decode_image(data, path, cv2.IMREAD_COLOR_RGB))
+    square = ImageOps.fit(image, (TEXTURE_SIZE + rim, TEXTURE_SIZE + rim))
     picture, fade = np.array(square, np.float32), np.linspace(1, 0, rim)[:, None, None]
     for _ in range(2):
         picture[:rim] += fade * (picture[TEXTURE_SIZE:] - picture[:rim])

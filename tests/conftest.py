@@ -1,7 +1,9 @@
 import json
+import shutil
 from pathlib import Path
 
 import pytest
+from browser import open_page
 from hypothesis import settings
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -14,6 +16,14 @@ def samples():
     if not folder.is_dir():
         pytest.skip("the real recordings in ../shared/samples are other people's, and are not in this repository")
     return folder
+
+
+@pytest.fixture
+def browse(tmp_path):
+    """Opens a report in Chromium, alone and offline, and returns what it shows."""
+    if not shutil.which("chromium"):
+        pytest.skip("chromium is not on the PATH")
+    return lambda page: open_page(page, tmp_path / "browser")
 
 
 @pytest.fixture

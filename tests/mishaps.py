@@ -18,6 +18,8 @@ from pathlib import Path
 CHANGES = {"open", "os.rename", "os.remove", "os.mkdir", "os.rmdir", "os.chmod"}
 IMPORTS = {
     "policy": ["sst.training.policy", "torch._dynamo"],
+    "geometry": ["sst.training.geometry", "torch._dynamo"],
+    "pose": ["sst.training.pose", "torch._dynamo"],
     "import": ["sst.data.importing"],
     "synth": ["sst.data.synth"],
 }

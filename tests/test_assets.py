@@ -99,7 +99,7 @@ def test_the_digest_follows_contents_and_not_the_folder(tmp_path):
     ("name", "contents", "cause"),
     [
         ("notes.txt", b"", "holds no meshes or textures"),
-        ("a.png", b"words", "a.png is damaged"),
+        ("a.png", b"words", "a.png is not an image"),
         ("a.glb", b"words", "a.glb cannot be read as GLB"),
         ("a.stl", b"", "a.stl holds no triangles"),
         ("a.obj", b"v 0 0 0\nv 1 0 0\nv 0 1 0\n", "a.obj holds no triangles"),
@@ -123,7 +123,7 @@ def test_limits_are_enforced(tmp_path, monkeypatch, limit, cause):
 def test_a_damaged_texture_of_a_mesh_is_refused(tmp_path):
     textured_egg().export(tmp_path / "a.obj")
     next(tmp_path.glob("*.png")).write_text("words")
-    with pytest.raises(InputError, match="png is damaged"):
+    with pytest.raises(InputError, match="png is not an image, or is damaged"):
         load_assets(tmp_path)
 
 

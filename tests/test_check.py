@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
 from dataclasses import replace
 
 import cv2
@@ -12,6 +13,7 @@ import numpy as np
 import planted_faults as planted
 import pytest
 import training_data
+from browser import MARKUP
 from recordings import make_episode
 
 from robot.episode import Hold
@@ -140,6 +142,15 @@ def test_unreadable_episodes_hide_no_other_and_shared_findings_are_grouped(clean
         main(["check", str(tmp_path), "--no-page", "--workers", "1"])
     printed = capsys.readouterr().out
     assert printed.count("no-images") == 1 and "a.h5 and 2 more" in printed
+
+
+def test_a_browser_shows_the_page_and_a_tasks_name_as_text(clean, tmp_path, browse):
+    named = replace(clean, info=replace(clean.info, task=MARKUP))
+    source = stored(tmp_path / "data", one=planted.FAULTS["frozen eye"][2](named))
+    with suppress(SystemExit):
+        main(["check", str(source), "--out", str(tmp_path / "page.html"), "--workers", "1"])
+    shown = browse(tmp_path / "page.html")
+    assert MARKUP in shown["text"] and "right eye is frozen" in shown["text"] and shown["pictures"] == 2
 
 
 def test_the_page_is_one_file_keeps_text_as_text_and_replaces_nothing(clean, check, refusal, tmp_path, monkeypatch):

@@ -10,9 +10,12 @@ import shutil
 import av
 import numpy as np
 import pytest
+from browser import MARKUP
 from filelock import FileLock
 from safetensors.torch import load_file
 from torch.testing import assert_close
+
+from sst.report.comparison import write_reports
 
 pytest.importorskip("mujoco", reason="the simulator needs Python 3.11")
 
@@ -92,6 +95,13 @@ def test_three_reports_give_the_same_scores_and_keep_names_as_text(policy, tmp_p
     [source] = re.findall(r'(?:src|href)="([^"]*)"', page)
     with av.open(io.BytesIO(base64.b64decode(source.removeprefix("data:video/webm;base64,")))) as video:
         assert sum(1 for _ in video.decode()) == 5
+
+
+def test_a_browser_shows_the_report_and_a_tasks_name_as_text(table, tmp_path, browse):
+    out = shutil.copytree(table[1] / "comparison", tmp_path / "comparison")
+    write_reports(out, json.loads((out / trials.RESULTS).read_text().replace('"peg"', json.dumps(MARKUP))))
+    shown = browse(out / "report.html")
+    assert MARKUP in shown["text"] and shown["videos"] >= 2
 
 
 def test_an_interrupted_comparison_resumes_and_takes_more_tasks(policy, tmp_path, monkeypatch, run_json):

@@ -1,5 +1,7 @@
 import os
+import resource
 import signal
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -11,6 +13,7 @@ from robot.dvrk.recorder import Recorder
 from robot.episode import Hold
 from robot.episode_file import read_episode
 from robot.errors import InputError
+from robot.images import encode_jpeg
 from robot.observation import Commander
 from sst.dvrk.record import record
 from sst.dvrk.terminal import Terminal
@@ -56,6 +59,20 @@ def test_a_full_disk_is_refused(tmp_path):
     with pytest.raises(InputError, match="Make room"), Recorder(tmp_path / "one.h5", EPISODE.info, 1 << 60):
         pass
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="the full disk is another process's limit")
+def test_a_disk_that_fills_at_once_is_a_failure_that_keeps_the_steps_before(tmp_path):
+    noise = [encode_jpeg(rgb) for rgb in np.random.default_rng(0).integers(0, 256, (100, 64, 64, 3), np.uint8)]
+    episode = replace(EPISODE, cameras={eye: replace(track, frames=noise) for eye, track in EPISODE.cameras.items()})
+    with Recorder(tmp_path / "one.h5", episode.info) as recorder:
+        resource.prlimit(recorder._process.pid, resource.RLIMIT_FSIZE, (500_000, 500_000))
+        for step in range(59):
+            recorder.add(episode.observation(step))
+    assert "one.h5" in recorder.failure
+    saved = read_episode(tmp_path / "one.h5.partial")
+    assert 1 < len(saved) < 59
+    assert list(saved.cameras["right"].frames) == [encode_jpeg(episode.rgb("right", n)) for n in range(len(saved))]
 
 
 def test_a_dead_writer_is_a_failure_and_no_crash(tmp_path):

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import json
 import re
 import shutil
 from dataclasses import replace
@@ -11,6 +12,7 @@ import av
 import numpy as np
 import pytest
 import torch
+from browser import MARKUP
 from golden_rule import write_golden_checkpoint
 from jhu_folder import build_jhu_folder, build_made_up_jhu_folder
 
@@ -21,7 +23,9 @@ from robot.keypoints import GuardSettings, VisibilityGuard
 from sst.checkpoint import load_checkpoint
 from sst.cli import demo, deploy, train
 from sst.data.samples import Samples
+from sst.evaluation.trials import RESULTS
 from sst.predictor import PolicyPredictor
+from sst.report.demo import write_report
 from sst.training.policy_batches import AHEAD_S
 
 DEMO = ("--demonstrations", "3", "--steps", "400", "--episodes", "1", "--workers", "1")
@@ -42,6 +46,13 @@ def test_the_demo_ends_with_a_report_in_one_file(demo_run):
     assert {source.split(";")[0] for source in sources} == {"data:video/webm", "data:image/jpeg", "data:image/svg+xml"}
     with av.open(io.BytesIO(base64.b64decode(sources[0].split(",")[1]))) as video:
         assert sum(1 for _ in video.decode()) == len(read_episode(next((demo_run / "trials").glob("*.h5"))))
+
+
+def test_a_browser_shows_the_report_and_a_tasks_name_as_text(demo_run, tmp_path, browse):
+    result = json.loads((demo_run / "trials" / RESULTS).read_text()) | {"task": MARKUP}
+    write_report(tmp_path / "report.html", demo_run / "policy", demo_run / "trials", result)
+    shown = browse(tmp_path / "report.html")
+    assert f"SST demo: {MARKUP}" in shown["text"] and (shown["pictures"], shown["videos"]) == (4, 1)
 
 
 def test_the_demo_keeps_what_it_has_made(demo_run, run_json, refusal):

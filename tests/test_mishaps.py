@@ -7,13 +7,18 @@ from pathlib import Path
 
 import pytest
 import yaml
-from training_data import SIZE, write_episode
+from keypoint_sets import write_surgical3d
+from training_data import SIZE, write_episode, write_walls
 
 from robot.episode_file import read_episode
 from sst.checkpoint import load_checkpoint
 
 pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="the runs are forks")
 COUNT = os.environ.get("SST_MISHAPS", "3")
+OTHERS = {
+    "geometry": (write_walls, ("--model.channels", 8, "--model.width", 32, "--model.blocks", 1)),
+    "pose": (write_surgical3d, ("--optimiser", "adamw")),
+}
 
 
 def suffer(folder, *command):
@@ -68,6 +73,15 @@ def test_caching_and_training_end_with_the_unbroken_runs_weights(demos, tmp_path
         assert load_checkpoint(repeated).arms == ("PSM1",)
         if stopped.name.startswith("full") and (stopped / "policy.json").exists():
             load_checkpoint(stopped)
+
+
+@pytest.mark.parametrize("model", OTHERS)
+def test_the_other_trainers_end_with_the_unbroken_runs_weights(model, tmp_path):
+    write, flags = OTHERS[model]
+    flags += ("--data", write(tmp_path / "pairs"), "--steps", 3, "--save-every", 1, "--batch-size", 2)
+    unbroken = tmp_path / "runs" / "unbroken"
+    for _, repeated in suffer(tmp_path / "runs", "train", model, "--size", 64, 64, *flags):
+        assert content(repeated / "model.safetensors") == content(unbroken / "model.safetensors"), repeated
 
 
 def test_an_import_ends_with_the_unbroken_ones_episodes(demos, tmp_path):

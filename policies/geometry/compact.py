@@ -79,7 +79,6 @@ class CompactStereo(Geometry):
         super().__init__()
         self.settings = settings
         channels, middle, width = settings.channels, 2 * settings.channels, settings.width
-        self.level_widths = (width,) * settings.blocks
         self.detail_width = channels + 3 + len(_AROUND)
         least, greatest = settings.disparities
         self.register_buffer("shifts", torch.arange(least // STRIDE, greatest // STRIDE + 1), persistent=False)
@@ -92,6 +91,7 @@ class CompactStereo(Geometry):
         self.to_eighth = nn.Sequential(conv(channels, middle, 2, 2), conv(middle, middle))
         self.to_tokens = nn.Conv2d(middle, width, 2, 2)
         self.blocks = nn.ModuleList(EncoderBlock(width) for _ in range(settings.blocks))
+        self.level_widths = (width,) * len(self.blocks)
         self.from_tokens = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 4 * middle))
         self.from_eighth = nn.Sequential(conv(middle, middle), nn.Conv2d(middle, 4 * channels, 1))
         self.decode = conv(channels, channels)

@@ -9,6 +9,7 @@ import numpy as np
 
 from robot.camera import Size, StereoCalibration
 from robot.errors import MALFORMED, InputError
+from robot.images import decode_image
 from robot.observation import LEFT, RIGHT
 from surgical3d.stereo_pair import StoredPair, ToolLabel
 
@@ -78,7 +79,7 @@ def _tool(kind: str, names: list[str], points: list, pixels: list, visibility: l
 
 
 def _picture(path: Path, mode: int, size: Size) -> np.ndarray:
-    picture = cv2.imread(str(path), mode)
+    picture = decode_image(path.read_bytes(), path, mode) if path.is_file() else None
     if picture is None or picture.shape[:2] != size:
-        raise InputError(f"{path} is unreadable or not of the calibration's size. Delete the pair's folder.")
+        raise InputError(f"{path} is missing or not of the calibration's size. Delete the pair's folder.")
     return picture

@@ -12,7 +12,7 @@ import av
 import numpy as np
 
 from robot.errors import InputError
-from robot.images import encode_jpeg
+from robot.images import MAX_PIXELS, encode_jpeg
 
 _INDEXED = ("mov,", "matroska,")  # FFmpeg's MP4 and MKV. Seeking in other containers can land on another frame.
 _DECODING = threading.Lock()
@@ -44,8 +44,11 @@ class VideoFile:
         self._next = len(packets)  # The frame that `_decoded` gives next.
 
     def _open(self) -> None:
-        self._container = av.open(str(self.path.absolute()))
+        self._container = av.open(str(self.path.absolute()), options={"max_pixels": str(MAX_PIXELS)})
         self._stream = self._container.streams.video[0]
+        codec = self._stream.codec_context
+        if not (codec and 0 < codec.width * codec.height <= MAX_PIXELS):
+            raise self._unreadable(f"an unknown codec, or frames of over {MAX_PIXELS // 10**6} million pixels")
         self._decoded: Iterator[av.VideoFrame] = self._container.decode(self._stream)
         self._next = 0
 

@@ -14,6 +14,7 @@ from robot.calibration_files import read_calibration
 from robot.camera import Camera, Size, StereoCalibration, size_text
 from robot.errors import MALFORMED, InputError
 from robot.frames import make_pose
+from robot.images import decode_image
 from sst.data.label_folder import is_model_labelled
 from sst.data.pair_files import read_pair
 from sst.image_files import read_eyes
@@ -90,9 +91,9 @@ def _child(folder: Path, *names: str) -> Path:
 
 
 def _read_map(path: Path, size: Size, mode: int) -> np.ndarray:
-    values = cv2.imread(str(path), mode)
-    if values is None or values.shape[:2] != size:
-        raise InputError(f"{path} is unreadable, or not {size_text(size)} like its images. Copy it again.")
+    values = decode_image(path.read_bytes(), path, mode)
+    if values.shape[:2] != size:
+        raise InputError(f"{path} is not {size_text(size)} like its images. Copy it again.")
     return values
 
 

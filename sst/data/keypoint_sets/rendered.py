@@ -8,6 +8,7 @@ import numpy as np
 
 from policies.pose.skeleton import Skeleton, State, ToolKind
 from robot.errors import InputError
+from robot.images import decode_image
 from robot.observation import LEFT, RIGHT
 from sst.data.keypoint_sets.files import read_text, understood_as
 from sst.data.keypoint_sets.labels import Frame, KeypointSet, make_labels, unlabelled_rows
@@ -62,7 +63,6 @@ def read_parts(mask: Path) -> np.ndarray:
 
 
 def _read_mask(path: Path) -> np.ndarray:
-    mask = cv2.imread(str(path), cv2.IMREAD_GRAYSCALE)
-    if mask is None:
-        raise InputError(f"{path} is missing or damaged. Delete the pair's folder.")
-    return mask
+    if not path.is_file():
+        raise InputError(f"{path} is missing. Delete the pair's folder.")
+    return decode_image(path.read_bytes(), path, cv2.IMREAD_GRAYSCALE)

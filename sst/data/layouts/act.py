@@ -11,7 +11,7 @@ import numpy as np
 from robot import episode_notices as kinds
 from robot.episode import CameraTrack, Episode
 from robot.episode_file import MAX_FRAME_BYTES
-from robot.episode_hdf5 import open_hdf5, refuse_links
+from robot.episode_hdf5 import check_storage, open_hdf5
 from robot.episode_notices import Notice, RecordingError
 from robot.images import decode_image, encode_jpeg
 from robot.observation import LEFT, RIGHT
@@ -54,7 +54,7 @@ class _Frames(Sequence[bytes]):
 
 def read_act_episode(path: Path, settings: ReadSettings) -> Episode:
     with open_hdf5(path, _WHAT) as file:
-        refuse_links(file, path)
+        check_storage(file, path)
         vectors = _vectors(file, path)
         counts = {name: _frame_count(images) for name, images in file.get(_IMAGES, {}).items()}
         from_act = "sim" in file.attrs

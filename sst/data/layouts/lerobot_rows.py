@@ -17,6 +17,7 @@ from sst.data.video_file import VideoFrames, frame_times
 
 _ON_TIME_S = 1e-4  # LeRobot's own tolerance.
 _EPOCH_S = 1e8
+_MAX_NUMBERS = 200_000_000  # In one file, which LeRobot ends at 100 MB.
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,10 @@ def _numbers(path: Path, keys: tuple[str, ...], _version: int) -> tuple[np.ndarr
     with pyarrow.parquet.ParquetFile(path) as file:
         if absent := [key for key in keys if key not in file.schema_arrow.names]:
             raise KeyError(absent[0])
+        groups = [file.metadata.row_group(number) for number in range(file.num_row_groups)]
+        chunks = [group.column(number) for group in groups for number in range(group.num_columns)]
+        if sum(chunk.num_values for chunk in chunks if chunk.path_in_schema.startswith(keys)) > _MAX_NUMBERS:
+            raise RecordingError(f"{path} holds over {_MAX_NUMBERS:,} numbers. Save the dataset in smaller files.")
         table = file.read(list(keys))
     columns = {key: _array(key, table[key].combine_chunks()) for key in keys}
     order = np.lexsort((columns["frame_index"][:, 0], columns["episode_index"][:, 0]))
