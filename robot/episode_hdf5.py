@@ -71,14 +71,15 @@ def new_hdf5(path: Path) -> Iterator[h5py.File]:
 
 def check_storage(file: h5py.File, path: Path) -> None:
     """Refuse what would be read from elsewhere, or would unpack into a block too large to hold."""
-
-    def fault(name: str, link: object) -> str | None:
-        item = file[name] if isinstance(link, h5py.HardLink) else None
+    names: list[str] = []
+    file.visit_links(names.append)  # h5py garbles an error that is raised during a visit.
+    for name in names:
+        item = file[name] if isinstance(file.get(name, getlink=True), h5py.HardLink) else None
         if item is None or (isinstance(item, h5py.Dataset) and (item.external or item.is_virtual)):
-            return f"{name} is a link, and links are never followed. Store the data in the file itself."
+            raise InputError(
+                f"{path}: {name} is a link, and links are never followed. Store the data in the file itself."
+            )
         if getattr(item, "chunks", None) and math.prod(item.chunks) * item.dtype.itemsize > MAX_CHUNK_BYTES:
-            return f"{name} is stored in chunks of over {MAX_CHUNK_BYTES >> 20} MB. Make them smaller with h5repack."
-        return None
-
-    if found := file.visititems_links(fault):
-        raise InputError(f"{path}: {found}")
+            raise InputError(
+                f"{path}: {name} is stored in chunks of over {MAX_CHUNK_BYTES >> 20} MB. Shrink them with h5repack."
+            )

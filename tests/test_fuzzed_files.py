@@ -8,6 +8,7 @@ import random
 import re
 import shutil
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 
 import keypoint_sets as labels
@@ -15,10 +16,11 @@ import layout_files as layouts
 import lerobot_files as lerobot
 import pytest
 import test_calibration_files as calibrations
-from bag_files import write_session
+from bag_files import write_bag, write_session
 from motion import known_motion
 
 from robot.calibration_files import read_calibration
+from robot.episode_file import write_episode
 from robot.errors import InputError
 from sst.checkpoint import load_checkpoint
 from sst.data.episodes import open_episodes
@@ -28,7 +30,13 @@ from sst.data.reading import ReadSettings
 from sst.dvrk.station import load_rig
 
 TRIES = int(os.environ.get("SST_FUZZ", "8"))
-FINDINGS = {"dvrk-data": [223], "policy": [70, 212, 293], "rig": [88]}  # Seeds that have ended in a traceback.
+# Seeds that have ended in a traceback.
+FINDINGS = {
+    "dvrk-data": [223],
+    "own": [14],
+    "policy": [70, 212, 293],
+    "rig": [88],
+}
 TESTS = Path(__file__).parent
 TEXT = {".json", ".jsonl", ".yaml", ".yml", ".xml", ".ini", ".txt", ".csv"}
 NASTY = [b"", b"0", b"-1", b"1e999", b"NaN", b"null", b"true", b"[]", b"{}", b'""', b'"x"', b"[[1]]", b"0.5", b"9" * 30]
@@ -47,8 +55,28 @@ def damaged(content, rng):
     return content[: piece.start()] + rng.choice([*NASTY, piece[0] * 2, rng.choice(pieces)[0]]) + content[piece.end() :]
 
 
+def scrambled(content, rng):
+    if rng.random() < 0.1:
+        return content[: rng.randrange(len(content))]
+    content = bytearray(content)
+    for _ in range(rng.choice([1, 4, 16])):
+        depth = int(len(content) * rng.random() ** 3)  # Mostly at either end, where headers and indices are.
+        content[rng.choice([depth, -1 - depth])] = rng.choice([0, 255, rng.randrange(256)])
+    return content
+
+
+def with_frames(episodes):
+    return [episode.rgb(camera, len(episode) - 1) for episode in episodes for camera in episode.cameras]
+
+
 def recording(write, settings=None):
-    return lambda folder: write(folder, known_motion()), lambda folder: open_episodes(folder, settings=settings)
+    return lambda folder: write(folder, known_motion()), lambda folder: with_frames(
+        open_episodes(folder, settings=settings)
+    )
+
+
+def bag(storage):
+    return recording(lambda folder, motion: write_bag(folder / "a.bag", motion, storage=storage))
 
 
 def calibration(save):
@@ -64,6 +92,8 @@ KINDS = {
     "jhu": recording(layouts.write_indexed),
     "jhu-row-per-image": recording(layouts.write_row_per_image),
     "jigsaws": recording(layouts.write_jigsaws, JIGSAWS),
+    "own": recording(lambda folder, motion: write_episode(folder / "a.h5", motion)),
+    **{kind: bag(kind) for kind in ("bag", "mcap", "db3")},
     "dvrk-data": recording(write_session),
     "lerobot-2": recording(lambda folder, motion: lerobot.write_lerobot(folder, [motion], "v2.1")),
     "lerobot-3": recording(lambda folder, motion: lerobot.write_lerobot(folder, [motion], "v3.0")),
@@ -86,12 +116,14 @@ def test_a_damaged_file_is_read_or_refused(kind, tmp_path):
     write, read = KINDS[kind]
     write(tmp_path)
     read(tmp_path)
-    files, escaped = sorted(path for path in tmp_path.rglob("*") if path.suffix in TEXT), {}
-    for seed in [*range(TRIES), *FINDINGS.get(kind, ())]:
+    files, escaped = sorted(path for path in tmp_path.rglob("*") if path.is_file()), {}
+    texts, others = ([path for path in files if (path.suffix in TEXT) == is_text] for is_text in (True, False))
+    ways = [(chosen, damage) for chosen, damage in ((texts, damaged), (others, scrambled)) if chosen]
+    for (chosen, damage), seed in product(ways, [*range(TRIES), *FINDINGS.get(kind, ())]):
         rng = random.Random(seed)
-        path = rng.choice(files)
+        path = rng.choice(chosen)
         whole = path.read_bytes()
-        path.write_bytes(damaged(whole, rng))
+        path.write_bytes(damage(whole, rng))
         try:
             with suppress(InputError):
                 read(tmp_path)
