@@ -1,8 +1,11 @@
+import re
 import subprocess
 import sys
 from dataclasses import asdict, dataclass, replace
 from functools import partial
+from importlib.metadata import packages_distributions, requires
 from importlib.resources import files
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -232,7 +235,12 @@ def test_a_bad_rig_is_refused_by_name(tmp_path, capsys, text, message):
     assert message in error and str(rig) in error
 
 
-def test_the_robot_side_imports_no_torch_or_simulator():
+def test_the_robot_side_imports_only_the_libraries_that_the_manual_installs():
     modules = "sst.cli.data, sst.cli.deploy, sst.dvrk.deploy, sst.dvrk.record, sst.serving.client"
-    check = f"import sys, {modules}; print({{'torch', 'mujoco', 'warp'}} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", check], text=True).strip() == "set()"
+    check = f"import sys, {modules}; print(*sys.modules)"
+    imported = subprocess.check_output([sys.executable, "-c", check], text=True).split()
+    owners = packages_distributions()
+    used = {name.lower() for module in imported for name in owners.get(module, ())}
+    declared = {re.match(r"[\w-]+", line)[0].lower() for line in requires("sst")} - {"sst"}
+    listed = re.search(r"pip install (numpy .*)", (Path(__file__).parents[1] / "docs/ros.md").read_text("utf-8"))[1]
+    assert {"numpy", "pillow"} <= used & declared <= set(listed.split())

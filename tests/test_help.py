@@ -30,3 +30,9 @@ def test_help_needs_no_heavy_library(command):
     assert all(flag in shown.stdout for flag in FLAGS[command])
     imported = {line.split("|")[-1].strip() for line in shown.stderr.splitlines()}
     assert not imported & {"torch", "scipy", "cv2", "mujoco", "warp", "pyarrow", "rerun"}
+
+
+def test_without_the_simulator_its_commands_say_why(tmp_path):
+    demo = "import sys; sys.modules['mujoco'] = None; from sst.cli.demo import main; main()"
+    ended = subprocess.run([sys.executable, "-c", demo], capture_output=True, text=True, cwd=tmp_path)
+    assert ended.returncode == 2 and "from Python 3.11 on" in ended.stderr and not list(tmp_path.iterdir())

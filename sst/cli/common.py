@@ -57,6 +57,11 @@ def user_errors() -> Iterator[None]:
     except (InputError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         raise SystemExit(2) from None
+    except ModuleNotFoundError as error:
+        if error.name not in ("mujoco", "warp"):
+            raise
+        print(f"error: {error}. The simulator and its renderer are installed from Python 3.11 on.", file=sys.stderr)
+        raise SystemExit(2) from None
     except KeyboardInterrupt:
         raise SystemExit(130) from None
     finally:
