@@ -241,6 +241,6 @@ def test_the_robot_side_imports_only_the_libraries_that_the_manual_installs():
     imported = subprocess.check_output([sys.executable, "-c", check], text=True).split()
     owners = packages_distributions()
     used = {name.lower() for module in imported for name in owners.get(module, ())}
-    declared = {re.match(r"[\w-]+", line)[0].lower() for line in requires("sst")} - {"sst"}
+    declared = {re.match(r"[\w-]+", line)[0].lower() for line in requires("sst") if "extra ==" not in line}
     listed = re.search(r"pip install (numpy .*)", (Path(__file__).parents[1] / "docs/ros.md").read_text("utf-8"))[1]
     assert {"numpy", "pillow"} <= used & declared <= set(listed.split())

@@ -23,7 +23,6 @@ from robot.keypoints import GuardSettings, VisibilityGuard
 from sst.checkpoint import load_checkpoint
 from sst.cli import demo, deploy, train
 from sst.data.samples import Samples
-from sst.evaluation.trials import RESULTS
 from sst.predictor import PolicyPredictor
 from sst.report.demo import write_report
 from sst.training.policy_batches import AHEAD_S
@@ -49,7 +48,7 @@ def test_the_demo_ends_with_a_report_in_one_file(demo_run):
 
 
 def test_a_browser_shows_the_report_and_a_tasks_name_as_text(demo_run, tmp_path, browse):
-    result = json.loads((demo_run / "trials" / RESULTS).read_text()) | {"task": MARKUP}
+    result = json.loads((demo_run / "trials" / "results.json").read_text()) | {"task": MARKUP}
     write_report(tmp_path / "report.html", demo_run / "policy", demo_run / "trials", result)
     shown = browse(tmp_path / "report.html")
     assert f"SST demo: {MARKUP}" in shown["text"] and (shown["pictures"], shown["videos"]) == (4, 1)
