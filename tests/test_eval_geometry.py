@@ -169,7 +169,7 @@ def test_pairs_that_are_not_metric_give_no_lengths(tmp_path, run_json, refusal):
     [
         ("Right_Image.png", lambda path: path.unlink(), "Right_Image.png is missing"),
         ("*.tiff", lambda path: save(path, np.ones(SIZE, np.float32)), "x, y and z"),
-        ("*.tiff", lambda path: path.write_bytes(b"tiff"), "unreadable"),
+        ("*.tiff", lambda path: path.write_bytes(b"tiff"), "tiff is not an image"),
         ("DepthL", lambda path: save(path / "009.png", np.ones(SIZE, np.uint8)), "16-bit"),
         ("009.json", lambda path: path.write_text("{}"), "P1 and P2"),
         ("Experiment_2", shutil.rmtree, "no stereo pairs"),
