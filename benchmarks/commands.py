@@ -28,6 +28,9 @@ COMMANDS = {
     "compare": "sst-eval compare expert --episodes {n} --out comparison",
     "score depth": "sst-eval geometry --data pairs",
     "score keypoints": "sst-eval pose --data pairs",
+    "train geometry": "sst-train geometry --data pairs --steps {n}0 --out geometry",
+    "train keypoints": "sst-train pose --data pairs --steps {n} --out pose",
+    "predict keypoints": "sst-predict keypoints exported --out keypoints",
 }
 
 

@@ -22,7 +22,7 @@ def fill_gaps(depth: np.ndarray) -> np.ndarray:
 def _mean_distance(points: np.ndarray, cloud: np.ndarray) -> float:
     if len(points) > _QUERIES:
         points = points[np.random.default_rng(0).choice(len(points), _QUERIES, replace=False)]
-    return float(KDTree(cloud, 64, balanced_tree=False).query(points)[0].mean())
+    return float(KDTree(cloud, 64, balanced_tree=False, compact_nodes=False).query(points)[0].mean())
 
 
 class DepthScores:

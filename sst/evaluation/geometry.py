@@ -1,5 +1,8 @@
 """Score a geometry model's depth against the truth, beside OpenCV's SGBM."""
 
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +13,9 @@ from robot.errors import InputError
 from sst.depth import estimate_depth
 from sst.evaluation.depth_scores import DepthScores, fill_gaps
 from sst.evaluation.sgbm import sgbm_depth
-from sst.evaluation.stereo_sets import TruePair, find_true_pairs
+from sst.evaluation.stereo_sets import Layout, TruePair, find_true_pairs
 from sst.geometry_files import LoadedGeometry
+from sst.parallel import in_order
 from sst.progress import progress
 
 _COLUMNS = {
@@ -53,26 +57,44 @@ class _Row:
         return self.scores.summary(metric) | dict(zip(("coverage", "instrument_coverage"), shares, strict=True))
 
 
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{path.parent}: {error}") from None
+
+
+def _with_sgbm(layout: Layout, paths: list[Path]) -> Iterator[tuple[Path, TruePair, np.ndarray | None]]:
+    """Each pair and, if it has any truth, SGBM's depth. A thread keeps ahead, since this is half of the work."""
+
+    def prepare(path: Path) -> tuple[Path, TruePair, np.ndarray | None]:
+        pair = layout.read(path)
+        if not np.isfinite(pair.depth).any():
+            return path, pair, None
+        with _naming(path):
+            return path, pair, sgbm_depth(pair.left, pair.right, pair.calibration)
+
+    with ThreadPoolExecutor(1) as pool:
+        yield from in_order(pool, prepare, paths, ahead=2)
+
+
 def evaluate_geometry(geometry: LoadedGeometry, data: Path, align_scale: bool = False) -> dict[str, Any]:
     """The model's scores are at the top level. If any pair is not metric, scale is aligned and lengths are None."""
     layout, paths = find_true_pairs(data)
     model, sgbm, model_on_sgbm = _Row(), _Row(), _Row()
     sizes, working_sizes, pairs, labelled, metric = set(), set(), 0, 0, True
-    for path in progress(paths, "Scoring pairs", len(paths)):
-        pair = layout.read(path)
-        known = np.isfinite(pair.depth)
-        if not known.any():
+    for path, pair, reference in progress(_with_sgbm(layout, paths), "Scoring pairs", len(paths)):
+        if reference is None:
             continue
+        known = np.isfinite(pair.depth)
         if pairs and pair.metric != metric:
             raise InputError(f"{data} mixes metric pairs with others, as at {path.parent}. Score them apart.")
         pairs, labelled, metric = pairs + 1, labelled + pair.model_labelled, pair.metric
         sizes.add(size_text(known.shape))
         align = align_scale or not metric
-        try:
+        with _naming(path):
             estimate = estimate_depth(geometry, pair.left, pair.right, pair.calibration)
-            reference = sgbm_depth(pair.left, pair.right, pair.calibration)
-        except InputError as error:
-            raise InputError(f"{path.parent}: {error}") from None
         working_sizes.add(size_text(estimate.view.size))
         depth, rays = estimate.points[..., 2], np.zeros((*known.shape, 3))
         rays[known] = pair.calibration.left.rays(np.argwhere(known)[:, ::-1])
