@@ -1,6 +1,7 @@
 """Frames to compressed bytes and back."""
 
 import math
+import struct
 from io import BytesIO
 
 import cv2
@@ -30,7 +31,7 @@ def decode_image(data: bytes, source: object, mode: int = _RGB) -> np.ndarray:
         image = cv2.imdecode(np.frombuffer(data, np.uint8), mode)
     except Image.DecompressionBombError:
         raise InputError(f"{source} has over {MAX_PIXELS // 10**6} million pixels. Make it smaller.") from None
-    except (*MALFORMED, OSError, SyntaxError, cv2.error):
+    except (*MALFORMED, OSError, SyntaxError, struct.error, cv2.error):
         image = None
     if image is None:
         raise InputError(f"{source} is not an image, or is damaged or cut short. Copy it again from its source.")
@@ -38,8 +39,9 @@ def decode_image(data: bytes, source: object, mode: int = _RGB) -> np.ndarray:
 
 
 def _stated_pixels(data: bytes) -> int:
-    if data[:2] not in (b"II", b"MM"):
+    try:
         return math.prod(Image.open(BytesIO(data)).size)
-    tags = Image.Exif()  # Pillow cannot open a TIFF of x, y and z, but reads its tags.
-    tags.load(data)
-    return int(tags[ExifTags.Base.ImageWidth]) * int(tags[ExifTags.Base.ImageLength])
+    except Image.UnidentifiedImageError:
+        tags = Image.Exif()  # Pillow cannot open a TIFF of x, y and z, but reads its tags.
+        tags.load(data)
+        return int(tags[ExifTags.Base.ImageWidth]) * int(tags[ExifTags.Base.ImageLength])

@@ -139,3 +139,10 @@ def test_any_whole_number_in_a_models_description(name, number, tmp_path):
             load_pose(str(path)) if name.startswith("pose") else load_checkpoint(tmp_path / "policy")
             refusals -= 1
     assert refusals >= 3
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("image", [jpeg, png, tiff_of_floats])
+def test_a_header_that_is_cut_short_states_no_size(image):
+    for length in range(24):
+        assert "frame is not an image" in refused(decode_image, image(16)[:length], "frame")
