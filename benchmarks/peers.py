@@ -91,6 +91,7 @@ def main(
     work: tuple[Work, ...] = get_args(Work),
     turns: int = 3,
     data: Path | None = None,
+    profile: bool = False,
 ) -> None:
     """Prints one JSON object. A peer that is not named is left out.
 
@@ -101,6 +102,7 @@ def main(
         work: What to time.
         turns: Each figure is the median call of this many turns, which last a second or one call.
         data: Two demonstrations with two arms, where there is no simulator to make them.
+        profile: Also list each figure's dearest torch operators, from one more call.
     """
     ours = Path(sys.executable)
     pythons = {"sst": ours, "lerobot": lerobot, "ultralytics": ultralytics, "mast3r": mast3r and ours}
@@ -114,7 +116,7 @@ def main(
                 side: python for side, python in pythons.items() if python and side in ("sst", _PEERS.get(name))
             }
             waiting = deque(
-                (side, run_side(side, python, [folder, name, str(turns)], environment))
+                (side, run_side(side, python, [folder, name, str(turns), str(profile)], environment))
                 for side, python in taking_part.items()
             )
             while waiting:

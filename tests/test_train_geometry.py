@@ -57,13 +57,13 @@ def test_a_resumed_run_equals_an_unbroken_one_with_any_loaders(train, walls, tmp
 def test_real_pairs_are_mixed_in_and_validated_apart_from_their_neighbours(train, walls, tmp_path, monkeypatch):
     for frame in range(24):
         shutil.copytree(walls / "0", tmp_path / "real" / "video" / f"{frame:02}")
-    reads, read = [], PairDataset.__getitem__
+    reads, read = [], PairDataset._sample
 
-    def recorded(pairs, index):
+    def recorded(pairs, index, seed):
         reads.append((pairs.augment, pairs.folders[index]))
-        return read(pairs, index)
+        return read(pairs, index, seed)
 
-    monkeypatch.setattr(PairDataset, "__getitem__", recorded)
+    monkeypatch.setattr(PairDataset, "_sample", recorded)
     result = train("run", *TINY, "--real", tmp_path / "real", "--real-share", 0.5, "--steps", 5, "--batch-size", 8)
     frames = [(training, int(folder.name)) for training, folder in reads if folder.parent.name == "video"]
     assert {frame for training, frame in frames if training} == set(range(20))

@@ -17,9 +17,10 @@ import torch
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 SCRATCH, WORK, TURNS = Path(sys.argv[1]), sys.argv[2], int(sys.argv[3])
+PROFILE = sys.argv[4] == "True"
 TURN_S = 1.0
 Figures = Mapping[str, float | str]
-_LINK = socket.socket(fileno=int(sys.argv[4]))
+_LINK = socket.socket(fileno=int(sys.argv[5]))
 
 
 def pairs() -> Iterator[np.ndarray]:
@@ -44,6 +45,14 @@ def turns(seconds: list[float]) -> Iterator[None]:
         while (start := now()) < end:
             yield
             seconds.append(now() - start)
+    if PROFILE:
+        with torch.profiler.profile() as profile:
+            start = now()
+            yield
+            took = now() - start
+        shares = sorted((x.self_cpu_time_total / 1e6 / took, x.key) for x in profile.key_averages())[:-9:-1]
+        listed = ", ".join(f"{name.removeprefix('aten::')} {share:.0%}" for share, name in shares)
+        print(f"{Path(sys.argv[0]).stem}, {WORK}, {1000 * took:.0f} ms: {listed}", file=sys.stderr)
 
 
 def median_ms(call: Callable[[], object]) -> float:

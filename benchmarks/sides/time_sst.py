@@ -65,7 +65,10 @@ def steps(name: str, training: Callable[[], object]) -> Figures:
 
     with patch.object(Batches, "__getitem__", timed), suppress(TimeoutError):
         training()
-    return {f"{name}_step_ms": 1000 * statistics.median(seconds), f"{name}_loading": sum(loading[1:]) / sum(seconds)}
+    return {
+        f"{name}_step_ms": 1000 * statistics.median(seconds),
+        f"{name}_loading": sum(loading[1 : len(seconds) + 1]) / sum(seconds),
+    }
 
 
 def policy_steps(name: str, settings: PolicyTraining, lesson: Lesson) -> Figures:

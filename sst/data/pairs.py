@@ -1,12 +1,13 @@
 """The samples that train a geometry model, from stereo pairs on disk."""
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import cv2
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import Dataset
+from torch.utils.data import Dataset, default_collate
 
 from robot.camera import Size
 from sst.data.pair_augmentation import augment_pair
@@ -23,6 +24,18 @@ class PairDataset(Dataset):
         return len(self.folders)
 
     def __getitem__(self, index: int) -> dict[str, Tensor]:
+        return self._sample(index, self._seed())
+
+    def batch(self, indices: np.ndarray) -> dict[str, Tensor]:
+        """Decoded in as many threads as torch has, since its own are idle meanwhile."""
+        seeds = [self._seed() for _ in indices]
+        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+            return default_collate(list(pool.map(self._sample, map(int, indices), seeds)))
+
+    def _seed(self) -> int | None:
+        return int(torch.randint(2**62, ())) if self.augment else None
+
+    def _sample(self, index: int, seed: int | None) -> dict[str, Tensor]:
         pair = read_pair(self.folders[index])
         # Stretching keeps a rectified pair rectified, whatever the change of aspect.
         pixel_to_point = pair.calibration.resized(self.size).pixel_to_point().astype(np.float32)
@@ -30,8 +43,8 @@ class PairDataset(Dataset):
         depths = np.stack([cv2.resize(d, self.size[::-1], interpolation=cv2.INTER_NEAREST_EXACT) for d in pair.depths])
         per_pixel, at_zero = pixel_to_point[3, 2:]
         disparities = (1 / depths - at_zero) / per_pixel
-        if self.augment:
-            rng = np.random.default_rng(int(torch.randint(2**62, ())))
+        if seed is not None:
+            rng = np.random.default_rng(seed)
             images, disparities, pixel_to_point = augment_pair(rng, images, disparities, pixel_to_point)
         arrays = {
             "left": images[0],

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import ConcatDataset, Dataset, default_collate
 
 from policies.geometry.base import Geometry, unproject
 from policies.geometry.compact import CompactStereo
@@ -50,7 +49,7 @@ def train_geometry(settings: GeometryTraining) -> dict[str, Any]:
     job = Job(
         model,
         samples=len(training[0]),
-        gather=_Gather(ConcatDataset(training)),
+        gather=PairDataset([pair for pairs in training for pair in pairs.folders], settings.size, True).batch,
         validate=lambda: _validate(model, validation),
         export=lambda: save_geometry(model, settings.size, settings.out),
         slow_samples=True,
@@ -94,27 +93,17 @@ def _starting_model(settings: GeometryTraining) -> tuple[Geometry, str]:
     return start.model.requires_grad_(True), start.digest
 
 
-class _Gather:
-    """A class rather than a closure, so that worker processes can receive it."""
-
-    def __init__(self, pairs: Dataset) -> None:
-        self.pairs = pairs
-
-    def __call__(self, indices: np.ndarray) -> dict[str, Tensor]:
-        return default_collate([self.pairs[int(index)] for index in indices])
-
-
 def _fingerprint(pairs: PairDataset) -> str:
     """The number of pairs, and a few of them: reading tens of thousands would hold up every start."""
     torch.manual_seed(0)
-    some = _Gather(pairs)(np.linspace(0, len(pairs) - 1, 8))
+    some = pairs.batch(np.linspace(0, len(pairs) - 1, 8))
     return f"{len(pairs)}:{hashlib.sha256(some['left'].numpy().tobytes()).hexdigest()}"
 
 
 def _spread(pairs: PairDataset) -> Iterator[dict[str, Tensor]]:
     """Some evenly spaced pairs, each as a batch on the device."""
     for index in np.linspace(0, len(pairs) - 1, min(len(pairs), VALIDATION_PAIRS), dtype=int):
-        yield {name: x.to(device()) for name, x in default_collate([pairs[index]]).items()}
+        yield {name: x.to(device()) for name, x in pairs.batch(np.array([index])).items()}
 
 
 def _scale_is_free(model: Geometry, metric_pair: bool = True) -> bool:
