@@ -20,18 +20,10 @@ rows:
   - {name: diffusion-long, config: diffusion-cpu, tasks: [peg], long: true}
   - {name: srt-long, config: srt-cpu, tasks: [peg], long: true}
 
-  # Ablations of sst-compact, which is MSFC with landmarks.
-  - name: msfc-no-landmarks
-    config: sst-compact
-    tasks: [peg-wide]
-    model: {connector: msfc, landmarks: 0, token_dropout: 0}
-  - name: msc-no-landmarks
-    config: sst-compact
-    tasks: [peg-wide]
-    model: {connector: msc, landmarks: 0, token_dropout: 0}
-  - name: lfc-no-landmarks
-    config: sst-compact
-    tasks: [peg-wide]
-    model: {connector: lfc, landmarks: 0, token_dropout: 0}
-  - {name: untrained-backbone, config: sst-compact, tasks: [peg-wide], untrained_backbone: true}
-  - {name: no-keypoints, config: sst-compact, tasks: [peg-wide], model: {keypoints: false}}
+  # Ablations of sst-compact, which is MSFC with landmarks. They take equal steps, so that none loses by being slower.
+  - &ablation {name: landmarks, config: sst-compact, tasks: [peg-wide], steps: 4000}
+  - {<<: *ablation, name: msfc-no-landmarks, model: {connector: msfc, landmarks: 0, token_dropout: 0}}
+  - {<<: *ablation, name: msc-no-landmarks, model: {connector: msc, landmarks: 0, token_dropout: 0}}
+  - {<<: *ablation, name: lfc-no-landmarks, model: {connector: lfc, landmarks: 0, token_dropout: 0}}
+  - {<<: *ablation, name: untrained-backbone, untrained_backbone: true}
+  - {<<: *ablation, name: no-keypoints, model: {keypoints: false}}

@@ -184,9 +184,12 @@ def test_chosen_rows_train_side_by_side_as_they_would_alone(table, tmp_path, run
 def test_the_presets_give_every_method_the_same_time(config, tmp_path):
     plan = read_plan(config, tmp_path, {"minutes": 3, "long_minutes": 5})
     assert list(plan.runs) == list(TASKS)
+    by_steps = {row["name"]: row for row in plan.rows if "steps" in row}  # SST's ablations, which are compared apart.
+    assert len({(row["steps"], row["config"]) for row in by_steps.values()}) <= 1 and "sst-compact" not in by_steps
     for runs in plan.runs.values():
         assert {run.model.kind for run in runs.values()} == {"sst", "act", "diffusion"}
-        assert all(run.minutes == (5 if name.endswith("-long") else 3) for name, run in runs.items())
+        timed = {name: run.minutes for name, run in runs.items() if name not in by_steps}
+        assert all(minutes == (5 if name.endswith("-long") else 3) for name, minutes in timed.items())
     ablated = [run.model for run in plan.runs["peg-wide"].values() if run.model.kind == "sst"]
     assert {model.connector for model in ablated if not model.landmarks} == {"msfc", "msc", "lfc"}
 
