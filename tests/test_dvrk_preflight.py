@@ -244,3 +244,16 @@ def test_the_robot_side_imports_only_the_libraries_that_the_manual_installs():
     declared = {re.match(r"[\w-]+", line)[0].lower() for line in requires("sst") if "extra ==" not in line}
     listed = re.search(r"pip install (numpy .*)", (Path(__file__).parents[1] / "docs/ros.md").read_text("utf-8"))[1]
     assert {"numpy", "pillow"} <= used & declared <= set(listed.split())
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("dvrk --episodes 3", "--episodes is for --robot sim or replay, not dvrk"),
+        ("sim --dry-run", "--dry-run is for --robot dvrk, not sim"),
+        ("sim --read.rate-hz 30", "--read.* is for --robot replay, not sim"),
+        ("replay --wrong-images", "--wrong-images is for --robot sim, not replay"),
+    ],
+)
+def test_another_robots_flag_is_refused(words, message, refusal):
+    assert message in refusal(main, "--policy", "run", "--robot", *words.split())
