@@ -10,7 +10,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.torch import load_file
 from scipy.spatial.transform import Rotation
-from torch.utils.data import default_collate
 
 from policies.frozen import frozen_copy
 from policies.geometry.base import unproject
@@ -154,7 +153,7 @@ def test_exact_metric_points_from_converged_eyes_cost_nothing_and_give_negative_
         views.append(PointMap(points, torch.ones(1, HEIGHT, WIDTH)))
     images = np.zeros((2, HEIGHT, WIDTH, 3), np.uint8)
     write_pair(tmp_path / "pair", StoredPair(images, np.stack(depths), replace(parallel, right=right_eye)))
-    batch = default_collate([PairDataset([tmp_path / "pair"], (HEIGHT, WIDTH), False)[0]])
+    batch = PairDataset([tmp_path / "pair"], (HEIGHT, WIDTH), False).batch([0])
     monkeypatch.setattr(model, "forward", lambda left, right: views)
     monkeypatch.setattr(model, "metric", True)
 

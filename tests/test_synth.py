@@ -94,7 +94,7 @@ def test_a_training_samples_disparity_leads_to_the_same_point_in_the_other_eye(p
     torch.manual_seed(0)
     dataset = PairDataset(find_pairs(pairs), SIZE, augment)
     for index in range(len(dataset)):
-        sample = {name: value[None] for name, value in dataset[index].items()}
+        sample = dataset.batch([index])
         left = unproject(sample["disparity_left"], sample["pixel_to_point"])[0].numpy()
         right = unproject(sample["disparity_right"], sample["pixel_to_point"], right_eye=True)[0].numpy()
         rows, columns = np.indices(SIZE, np.float32)

@@ -7,14 +7,14 @@ import cv2
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import Dataset, default_collate
+from torch.utils.data import default_collate
 
 from robot.camera import Size
 from sst.data.pair_augmentation import augment_pair
 from sst.data.pair_files import read_pair
 
 
-class PairDataset(Dataset):
+class PairDataset:
     """Samples for `Geometry.loss`. Augmentation draws from torch's global generator."""
 
     def __init__(self, folders: list[Path], size: Size, augment: bool) -> None:
@@ -23,17 +23,11 @@ class PairDataset(Dataset):
     def __len__(self) -> int:
         return len(self.folders)
 
-    def __getitem__(self, index: int) -> dict[str, Tensor]:
-        return self._sample(index, self._seed())
-
     def batch(self, indices: np.ndarray) -> dict[str, Tensor]:
         """Decoded in as many threads as torch has, since its own are idle meanwhile."""
-        seeds = [self._seed() for _ in indices]
+        seeds = [int(torch.randint(2**62, ())) if self.augment else None for _ in indices]
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:
             return default_collate(list(pool.map(self._sample, map(int, indices), seeds)))
-
-    def _seed(self) -> int | None:
-        return int(torch.randint(2**62, ())) if self.augment else None
 
     def _sample(self, index: int, seed: int | None) -> dict[str, Tensor]:
         pair = read_pair(self.folders[index])
