@@ -26,6 +26,8 @@ from sst.evaluation.measures import rms_jerk, wilson_interval
 from sst.evaluation.table_plan import read_plan
 from surgical3d.tasks import TASKS, describe_task
 
+ABLATIONS = ["landmarks", "untrained-backbone", "no-keypoints"]
+ABLATIONS += [f"{connector}-no-landmarks" for connector in ("msfc", "msc", "lfc")]
 SCENES = ("--seed", 100, "--workers", 1)
 PLAN = """
 {demonstrations: 1, episodes: 1, seed: 7, minutes: 1, long_minutes: 2, rows: [
@@ -184,8 +186,9 @@ def test_chosen_rows_train_side_by_side_as_they_would_alone(table, tmp_path, run
 def test_the_presets_give_every_method_the_same_time(config, tmp_path):
     plan = read_plan(config, tmp_path, {"minutes": 3, "long_minutes": 5})
     assert list(plan.runs) == list(TASKS)
-    by_steps = {row["name"]: row for row in plan.rows if "steps" in row}  # SST's ablations, which are compared apart.
-    assert len({(row["steps"], row["config"]) for row in by_steps.values()}) <= 1 and "sst-compact" not in by_steps
+    by_steps = ABLATIONS if config == "comparison" else ()
+    for name in by_steps:
+        assert (plan.runs["peg-wide"][name].steps, plan.runs["peg-wide"][name].minutes) == (4000, None)
     for runs in plan.runs.values():
         assert {run.model.kind for run in runs.values()} == {"sst", "act", "diffusion"}
         timed = {name: run.minutes for name, run in runs.items() if name not in by_steps}
